@@ -1,0 +1,1 @@
+"""Users' functions: their identity, their signature and how they are called."""

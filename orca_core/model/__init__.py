@@ -1,0 +1,1 @@
+"""Types, schemas, tables, datagrams and files: the values that every layer shares."""

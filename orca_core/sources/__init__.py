@@ -1,0 +1,1 @@
+"""Sources: where rows enter a pipeline."""

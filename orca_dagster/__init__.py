@@ -1,0 +1,1 @@
+"""OrcaPod pipelines as Dagster assets."""
