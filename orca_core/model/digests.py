@@ -1,0 +1,125 @@
+"""Content digests of files, read again only when their stamps no longer vouch for them.
+
+A path that ends in "/" stands for a folder's listing: its names, not their content.
+"""
+
+import os
+import stat
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from contextvars import ContextVar
+
+from xxhash import xxh3_128, xxh3_128_hexdigest
+
+from orca_core.errors import SourceError
+from orca_core.hashing.values import hex_of
+from orca_core.model import locations
+
+Entry = tuple[str, str]
+"""A file's stamp, and the digest that it vouches for."""
+
+_FOLDER = "folder"
+_vouched: dict[str, Entry] = {}
+
+
+class Digests:
+    """Where vouched digests are kept: in this process, and by subclasses in a store."""
+
+    def recall(self, path: str, stamp: str) -> str | None:
+        """The digest that `stamp` vouches for, if one is known."""
+        known = _vouched.get(path)
+        return known[1] if known and known[0] == stamp else None
+
+    def remember(self, path: str, stamp: str, digest: str) -> None:
+        """Note that `stamp` vouches for `digest`."""
+        _vouched[path] = (stamp, digest)
+
+    @contextmanager
+    def active(self) -> Iterator[None]:
+        """Make `digest_of` use these digests."""
+        token = _active.set(self)
+        try:
+            yield
+        finally:
+            _active.reset(token)
+
+
+_active = ContextVar("digests", default=Digests())  # noqa: B039
+
+
+def stamp_of(path: str) -> str | None:
+    """A cheap signature that changes when the content may have; None if nothing is there."""
+    if path.endswith("/"):
+        return hex_of(sorted(os.listdir(path))) if os.path.isdir(path) else None
+    stamp = _stat(path)
+    if stamp != _FOLDER:
+        return stamp
+    files = locations.walk(path)
+    return _summary(files) if files or not locations.is_url(path) else None
+
+
+def digest_of(path: str) -> str | None:
+    """The digest of a file, or of a folder's names and files; None if nothing is there."""
+    if path.endswith("/"):
+        return stamp_of(path)
+    stamp = _stat(path)
+    if stamp != _FOLDER:
+        return stamp and digest_at(path, stamp)
+    files = locations.walk(path)
+    if not files and locations.is_url(path):
+        return None
+    return _summary({name: digest_at(f"{path}/{name}", stamp) for name, stamp in files.items()})
+
+
+def digest_at(path: str, stamp: str) -> str:
+    """The digest of the file at `path`, which was just seen with `stamp`."""
+    digests = _active.get()
+    if known := digests.recall(path, stamp):
+        return known
+    settled = locations.is_url(path) or _settled(stamp)
+    hasher = xxh3_128()
+    with locations.reading(path), closing(locations.open_binary(path)) as file:
+        while block := file.read(8 << 20 if locations.is_url(path) else 1 << 20):
+            hasher.update(block)
+    require_unchanged(path, stamp)
+    if settled:
+        digests.remember(path, stamp, hasher.hexdigest())
+    return hasher.hexdigest()
+
+
+def require_unchanged(path: str, stamp: str) -> None:
+    """Raise unless the file still has the stamp that it had before it was read."""
+    if _stat(path) != stamp:
+        raise changed_while_read(path)
+
+
+def changed_while_read(path: str) -> SourceError:
+    """The error for a file that is being written."""
+    return SourceError(f"{path} changed while it was read. Run again once it is fully written.")
+
+
+def _settled(stamp: str) -> bool:
+    """Whether a further write would change the stamp: not so within the clock's resolution."""
+    _, modified, changed, _ = map(int, stamp.split(":"))
+    coarse = modified % 10_000_000 == 0
+    return time.time_ns() - changed > (2_000_000_000 if coarse else 20_000_000)
+
+
+def _stat(path: str) -> str | None:
+    with locations.reading(path):
+        try:
+            if locations.is_url(path):
+                client, key = locations.connect(path)
+                return locations.stamp_of_object(client.head(key))
+            status = os.stat(path)
+        except (FileNotFoundError, NotADirectoryError):
+            return _FOLDER if locations.is_url(path) and not path.startswith("http") else None
+    if stat.S_ISDIR(status.st_mode):
+        return _FOLDER
+    return locations.stamp_of_stat(status) if stat.S_ISREG(status.st_mode) else None
+
+
+def _summary(files: dict[str, str]) -> str:
+    listing = "".join(f"{name}\0{files[name]}\0" for name in sorted(files))
+    return xxh3_128_hexdigest(os.fsencode(listing), seed=1)

@@ -1,0 +1,130 @@
+"""Reading from a place that is either a local path or an object store's URL."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any, BinaryIO, cast
+from urllib.parse import unquote, urlsplit
+
+from orca_core.errors import InputValidationError, SourceError
+
+if TYPE_CHECKING:
+    from obstore.store import ObjectStore
+
+Location = str | os.PathLike[str]
+
+
+def is_url(location: str) -> bool:
+    """Whether `location` names an object store rather than this machine's files."""
+    return "://" in location
+
+
+def normalise(location: Location) -> str:
+    """An absolute path, or a URL that is safe to store and to print."""
+    text = os.fspath(location)
+    if text.startswith("file://"):
+        text = unquote(urlsplit(text).path)
+    if not is_url(text):
+        return os.path.abspath(os.path.expanduser(text))
+    parts = urlsplit(text)
+    if parts.password or (parts.query and parts.scheme.startswith("http")):
+        raise InputValidationError(
+            f"The URL at {parts.hostname} holds a password or a query, which would be recorded. "
+            "Put credentials in environment variables."
+        )
+    return text.rstrip("/")
+
+
+def connect(url: str, options: Mapping[str, str] | None = None) -> "tuple[ObjectStore, str]":
+    """The client for `url`'s bucket, and the key within it."""
+    scheme, _, rest = url.partition("://")
+    bucket, _, key = rest.partition("/")
+    # Clients read the environment once, so a changed one needs a new client.
+    environment = tuple(
+        item for item in os.environ.items() if item[0].startswith(("AWS_", "AZURE_", "GOOGLE_"))
+    )
+    return _client(f"{scheme}://{bucket}", tuple((options or {}).items()), environment), key
+
+
+@lru_cache(maxsize=32)
+def _client(root: str, options: tuple[tuple[str, str], ...], environment: object) -> "ObjectStore":
+    from obstore.store import from_url
+
+    config: dict[str, Any] = {name.lower(): value for name, value in options}
+    plain = config.pop("aws_allow_http", None) or config.pop("allow_http", None)
+    plain = plain or root.startswith("http://")
+    config |= {"client_options": {"allow_http": plain}} if plain else {}
+    return cast("ObjectStore", from_url(root, **config))
+
+
+@contextmanager
+def reading(location: str) -> Iterator[None]:
+    """Turn a failure to read `location` into an error that names it."""
+    try:
+        yield
+    except FileNotFoundError:
+        raise SourceError(f"{location} does not exist. Check the path.") from None
+    except Exception as error:
+        if not isinstance(error, OSError) and not type(error).__module__.startswith("obstore"):
+            raise
+        raise SourceError(f"Cannot read {location}: {first_line(error)}") from None
+
+
+def first_line(error: BaseException) -> str:
+    """An error's message without the debugging detail that native libraries append."""
+    return str(error).strip().partition("\n")[0]
+
+
+def open_binary(location: str) -> BinaryIO:
+    """A seekable file; one in an object store fetches only the ranges that are read."""
+    if not is_url(location):
+        return open(location, "rb")
+    import obstore
+
+    return cast(BinaryIO, obstore.open_reader(*connect(location)))
+
+
+def read_bytes(location: str) -> bytes:
+    """The whole content of a file or object."""
+    with reading(location):
+        if is_url(location):
+            client, key = connect(location)
+            return bytes(client.get(key).bytes())
+        with open(location, "rb") as file:
+            return file.read()
+
+
+def stamp_of_stat(status: os.stat_result) -> str:
+    """What the file system says about a file that changes whenever its content does."""
+    return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}:{status.st_ino}"
+
+
+def stamp_of_object(meta: Mapping[str, Any]) -> str:
+    """The same for an object: its size, and its ETag or else its time."""
+    return f"{meta['size']}:{meta['e_tag'] or meta['last_modified']}"
+
+
+def walk(folder: str, depth: int | None = None) -> dict[str, str]:
+    """The stamp of every file below `folder`, by relative path, at most `depth` levels down."""
+    with reading(folder):
+        if not is_url(folder):
+            return dict(_walk(folder, "", depth or 256, (os.path.realpath(folder),)))
+        client, key = connect(folder)
+        return {
+            meta["path"][len(key) :].lstrip("/"): stamp_of_object(meta)
+            for page in client.list(key)
+            for meta in page
+        }
+
+
+def _walk(folder: str, prefix: str, depth: int, above: tuple[str, ...]) -> Iterator[tuple[str, str]]:
+    with os.scandir(folder) as listing:
+        entries = list(listing)
+    for entry in entries:
+        if entry.is_file():
+            yield prefix + entry.name, stamp_of_stat(entry.stat())
+        elif depth > 1 and entry.is_dir():
+            real = os.path.realpath(entry) if entry.is_symlink() else f"{above[-1]}/{entry.name}"
+            if real not in above:  # a link back to a parent would never end
+                yield from _walk(entry.path, f"{prefix}{entry.name}/", depth - 1, (*above, real))
