@@ -31,7 +31,8 @@ class Schema(Mapping[str, Any]):
     ) -> None:
         optional = frozenset(optional_fields)
         if isinstance(columns, Schema):
-            columns, optional = columns._types, optional | columns._optional
+            optional |= columns.optional_fields
+            columns = columns.types
         given = {**(columns or {}), **named}
         self._types: dict[str, Type] = {name: _column_type(name, given[name]) for name in given}
         self._optional: frozenset[str] = frozenset(self.require(optional))

@@ -23,16 +23,17 @@ from orca_core.model.types.arrays import FRAMES, Frame, NdArray
 from orca_core.model.types.base import Type, deeper
 from orca_core.model.types.casts import can_cast
 from orca_core.model.types.containers import Dict, List
+from orca_core.model.types.numbers import NUMBERS, Fixed, Float, Integer
 from orca_core.model.types.paths import Location
 from orca_core.model.types.records import Record, Tuple
-from orca_core.model.types.scalars import NAMED, Fixed, Float, Integer, Null, Text
+from orca_core.model.types.scalars import SCALARS, Null, Text
 from orca_core.model.types.tabular import type_of_arrow, type_of_polars
 from orca_core.model.types.temporal import Date, Duration, Time, Timestamp
 from orca_core.model.types.unbounded import AnyDatetime, AnyDecimal
 from orca_core.model.types.wrappers import REGISTERED, Choice, Codec, Custom
 
 _BY_CLASS: dict[type, Type] = {
-    **{kind.annotation: kind for kind in NAMED.values()},
+    **{kind.annotation: kind for kind in SCALARS.values()},
     int: Integer(),
     float: Float(),
     date: Date(),
@@ -213,7 +214,8 @@ class _Reader:
         key, value = args or (Any, Any)
         if isinstance(column, Record) and value in _OPEN:
             return Record(column.fields)
-        hints = (Text(), column) if isinstance(column, Null) else (column and Text(), None)
+        hints: tuple[Type | None, Type | None]
+        hints = column and Text(), column if isinstance(column, Null) else None
         if isinstance(column, Dict):
             hints = column.key, column.value
         return Dict.of(*map(self._inner().read, (key, value), hints))
@@ -255,9 +257,9 @@ def _library_type(cls: type, args: tuple[Any, ...], column: Type | None) -> Type
     if (library, name) == ("numpy", "ndarray"):
         scalar = next(iter(get_args(args[1])), None) if len(args) == 2 else None
         dtype = getattr(scalar, "__name__", None)
-        if dtype in NAMED:
+        if dtype in NUMBERS or dtype == "bool":
             return NdArray(dtype=dtype)
         return column.or_none(False) if isinstance(column, NdArray) else NdArray()
     if library == "numpy":
-        return NAMED.get({"longlong": "int64", "ulonglong": "uint64"}.get(name, name.rstrip("_")))
+        return NUMBERS.get(name.replace("longlong", "int64")) or SCALARS.get(name.rstrip("_"))
     return None

@@ -12,8 +12,9 @@ import pyarrow as pa
 from orca_core.model.types.base import Type
 from orca_core.model.types.containers import List
 from orca_core.model.types.layout import join_list
+from orca_core.model.types.numbers import NUMBERS, Integer
 from orca_core.model.types.records import Record
-from orca_core.model.types.scalars import NAMED, Bytes, Integer, Text, is_numpy
+from orca_core.model.types.scalars import Bytes, Text, is_numpy
 from orca_core.model.types.wrappers import Wrapper
 
 _ARRAY = Record((("dtype", Text()), ("shape", List(Integer())), ("data", Bytes())))
@@ -52,7 +53,7 @@ class NdArray(Wrapper):
         (_, dtypes), (_, shapes), (_, data) = _ARRAY.split(series)
         found = [_dtype(text) for text in dtypes.drop_nulls().unique()]
         vectors = len(found) == 1 and (shapes.list.len() == 1).all()
-        if not (vectors and found[0].isnative and found[0].name in NAMED):
+        if not (vectors and found[0].isnative and found[0].name in NUMBERS):
             return series
         elements = np.frombuffer(b"".join(data.drop_nulls().to_list()), found[0])
         return join_list(shapes.list.first().alias(series.name), pl.Series(elements))
@@ -84,7 +85,9 @@ class NdArray(Wrapper):
 def _dtype(text: str) -> Any:
     import numpy as np
 
-    return np.lib.format.descr_to_dtype(ast.literal_eval(text) if text[0] == "[" else text)
+    if text[0] != "[":
+        return np.dtype(text)
+    return np.lib.format.descr_to_dtype(ast.literal_eval(text))
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -9,19 +9,10 @@ from orca_core.model.types.arrays import NdArray
 from orca_core.model.types.base import Checked, Type, each
 from orca_core.model.types.containers import Dict, List, Repeated
 from orca_core.model.types.layout import blank, offsets, split_list
+from orca_core.model.types.numbers import Fixed, Float, Integer, Number
 from orca_core.model.types.paths import Location
 from orca_core.model.types.records import Record, Tuple
-from orca_core.model.types.scalars import (
-    Boolean,
-    Bytes,
-    Fixed,
-    Float,
-    Integer,
-    Null,
-    Number,
-    Text,
-    Uuid,
-)
+from orca_core.model.types.scalars import Boolean, Bytes, Null, Text, Uuid
 from orca_core.model.types.temporal import NANOSECONDS, Date, Ticks, Timestamp, comparable
 from orca_core.model.types.unbounded import AnyDatetime, AnyDecimal
 from orca_core.model.types.wrappers import Choice, Custom
@@ -67,7 +58,7 @@ def _cast(series: pl.Series, source: Type, target: Type) -> Checked:
             return _distinct_values(series, source, target)
         case Text(), Uuid() | Location():
             return _distinct_values(series, source, target)
-        case (List(), List()) | (Dict(), Dict()):
+        case Repeated(), Repeated() if type(source) is type(target):
             return _lists(series, source, target)
         case Record(), Record():
             return _records(series, source, target)
@@ -127,9 +118,10 @@ def _numbers(series: pl.Series, source: Type, target: Number) -> Checked:
 
 
 def _ticks(series: pl.Series, source: Ticks, target: Ticks) -> Checked:
-    nanoseconds = series.to_physical().cast(pl.Int128) * source.step
-    after = (nanoseconds // target.step).cast(pl.Int64, strict=False)
-    lost = (nanoseconds % NANOSECONDS[target.unit] != 0) | (after.is_null() & series.is_not_null())
+    nanoseconds = pl.lit(series.to_physical()).cast(pl.Int128) * source.step
+    steps = (nanoseconds // target.step).cast(pl.Int64, strict=False)
+    changed = (nanoseconds % NANOSECONDS[target.unit] != 0) | steps.is_null()
+    after, lost = pl.select(after=steps, lost=changed & nanoseconds.is_not_null()).get_columns()
     return after.cast(target.storage), _changed(series, source, target, lost)
 
 

@@ -4,9 +4,10 @@ from dataclasses import replace
 
 from orca_core.model.types.base import Type
 from orca_core.model.types.containers import Dict, List
+from orca_core.model.types.numbers import MAX_DIGITS, Fixed, Float, Integer
 from orca_core.model.types.paths import Location
 from orca_core.model.types.records import Record
-from orca_core.model.types.scalars import MAX_DIGITS, Bytes, Fixed, Float, Integer, Null, Text, Uuid
+from orca_core.model.types.scalars import Bytes, Null, Text, Uuid
 from orca_core.model.types.temporal import NANOSECONDS, Date, Ticks, Timestamp, comparable
 from orca_core.model.types.unbounded import AnyDatetime, AnyDecimal
 from orca_core.model.types.wrappers import Choice

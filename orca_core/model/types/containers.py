@@ -138,7 +138,7 @@ class List(Repeated):
     def _snapshot(self, value: Any) -> list[Any]:
         if is_numpy(value, "ndarray") and value.ndim:
             value = list(value) if value.dtype.kind in "mM" else value.tolist()
-        elif isinstance(value, pl.Series):
+        elif hasattr(value, "to_list"):  # a Series of Polars or pandas
             value = value.to_list()
         if not isinstance(value, Set if self.unordered else ()) and not isinstance(value, _ORDERED):
             raise self.misfit(value)

@@ -14,8 +14,9 @@ from orca_core.errors import UnsupportedTypeError
 from orca_core.model.types.annotations import field_annotations, type_of
 from orca_core.model.types.base import Type, deeper
 from orca_core.model.types.containers import Dict, List
+from orca_core.model.types.numbers import MAX_DIGITS, Fixed, Float, Integer
 from orca_core.model.types.records import Record, Tuple
-from orca_core.model.types.scalars import MAX_DIGITS, Fixed, Float, Integer, Null, Text
+from orca_core.model.types.scalars import Null, Text
 from orca_core.model.types.tabular import HUGE_INTEGERS, type_of_polars
 from orca_core.model.types.temporal import Duration, Timestamp, zone_name
 from orca_core.model.types.unbounded import AnyDatetime, AnyDecimal

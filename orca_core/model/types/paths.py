@@ -50,10 +50,10 @@ class Location(Type):
 
     def to_python(self, series: pl.Series) -> list[Any]:
         paths, digests = (field.to_list() for field in split_struct(series))
-        cls = self.annotation
-        if cls is Path:
-            return [path and Path(path) for path in paths]
-        return [path and cls(path, digest) for path, digest in zip(paths, digests, strict=True)]
+        cls = Directory if self.kind == "directory" else File
+        found = [path and cls(path, digest) for path, digest in zip(paths, digests, strict=True)]
+        # A `Path` cannot name a remote file, so it names a local copy.
+        return [file and Path(file) for file in found] if self.kind == "path" else found
 
     def _from_arrow(self, array: pa.Array) -> pl.Series:
         return self.from_python(array.to_pylist())

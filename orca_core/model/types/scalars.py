@@ -1,12 +1,9 @@
-"""Nulls, booleans, numbers, text and bytes."""
+"""Nulls, booleans, text, bytes and UUIDs."""
 
-import math
-import struct
 import sys
 from abc import abstractmethod
+from contextlib import suppress
 from dataclasses import dataclass, field
-from decimal import Context, Decimal
-from functools import cached_property
 from types import NoneType
 from typing import Any
 from uuid import UUID
@@ -14,12 +11,8 @@ from uuid import UUID
 import polars as pl
 import pyarrow as pa
 
-from orca_core.errors import UnsupportedTypeError
 from orca_core.model.types.base import Checked, Type, each
 from orca_core.model.types.layout import MAX_OFFSET, as_arrow
-
-MAX_DIGITS = 38
-_ROOMY = Context(prec=MAX_DIGITS, traps=[])
 
 
 def is_numpy(value: Any, kind: str = "generic") -> bool:
@@ -44,11 +37,10 @@ class Scalar(Type):
         return None
 
     def encode(self, values: list[Any]) -> Checked:
-        if set(map(type, values)) - {NoneType} <= self._trusted:
-            try:
-                return self._column(values), {}
-            except (TypeError, OverflowError, UnicodeEncodeError):
-                pass  # some value is out of range, and the slow route below says which
+        # These errors mean that a value is out of range. The slow route below says which.
+        with suppress(TypeError, OverflowError, UnicodeEncodeError):
+            if (series := self._at_once(values, set(map(type, values)) - {NoneType})) is not None:
+                return series, {}
         checked, misfits = each(self._check, map(unwrap, values))
         return self._column(checked), misfits
 
@@ -58,10 +50,13 @@ class Scalar(Type):
     def _from_arrow(self, array: pa.Array) -> pl.Series:
         return pl.Series(as_arrow(array, self.arrow)).cast(self.storage)
 
-    @property
-    def _trusted(self) -> set[type]:
-        """The classes whose values `_column` either keeps exactly or refuses."""
-        return set()
+    def _at_once(self, values: list[Any], kinds: set[type]) -> pl.Series | None:
+        """The column, if values of these classes need no check one by one."""
+        return self._column(values) if all(map(self._trusts, kinds)) else None
+
+    def _trusts(self, kind: type) -> bool:
+        """Whether `_column` either keeps a class's values exactly or refuses them."""
+        return False
 
     def _column(self, values: list[Any]) -> pl.Series:
         return pl.Series(values, dtype=self.storage)
@@ -99,9 +94,8 @@ class Boolean(Scalar):
     arrow = pa.bool_()
     annotation = bool
 
-    @property
-    def _trusted(self) -> set[type]:
-        return {bool}
+    def _trusts(self, kind: type) -> bool:
+        return kind is bool
 
     def _check(self, value: Any) -> bool:
         if not isinstance(value, bool):
@@ -109,171 +103,8 @@ class Boolean(Scalar):
         return value
 
 
-class Number(Scalar):
-    """Integers, floats and decimals, which cast to one another when nothing is lost."""
-
-    @property
-    @abstractmethod
-    def dtype(self) -> pl.DataType:
-        """The logical Polars dtype."""
-
-    def to_polars(self, series: pl.Series) -> pl.Series:
-        return series if series.dtype == self.dtype else series.cast(self.dtype)
-
-    def to_arrow(self, series: pl.Series) -> pa.Array:
-        return self.to_polars(series).to_arrow()
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Integer(Number):
-    """A whole number. Delta has no unsigned types, so those are stored one size up."""
-
-    bits: int = 64
-    signed: bool = True
-    annotation = int
-
-    @property
-    def spec(self) -> str:
-        return f"{'' if self.signed else 'u'}int{self.bits}"
-
-    @cached_property
-    def dtype(self) -> pl.DataType:
-        dtype: pl.DataType = getattr(pl, f"{'' if self.signed else 'U'}Int{self.bits}")()
-        return dtype
-
-    @property
-    def storage(self) -> pl.DataType:
-        if self.signed:
-            return self.dtype
-        return pl.Decimal(20, 0) if self.bits == 64 else Integer(self.bits * 2).dtype
-
-    @property
-    def arrow(self) -> pa.DataType:
-        return pa.type_for_alias(self.spec)
-
-    @cached_property
-    def bounds(self) -> range:
-        """Every value of the type."""
-        low = -(2 ** (self.bits - 1)) if self.signed else 0
-        return range(low, low + 2**self.bits)
-
-    @property
-    def _trusted(self) -> set[type]:
-        return {int}
-
-    def to_python(self, series: pl.Series) -> list[Any]:
-        return self.to_polars(series).to_list()
-
-    def _column(self, values: list[Any]) -> pl.Series:
-        return pl.Series(values, dtype=self.dtype).cast(self.storage)
-
-    def _check(self, value: Any) -> int:
-        if not isinstance(value, int | float | Decimal) or value != value:
-            raise self.misfit(value)
-        if not self.bounds.start <= value < self.bounds.stop:
-            raise self.misfit(value, "It is out of range.")
-        if value != int(value):
-            raise self.misfit(value, "Round it, or use float.")
-        return int(value)
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Float(Number):
-    """A binary floating-point number."""
-
-    bits: int = 64
-    annotation = float
-
-    @property
-    def spec(self) -> str:
-        return f"float{self.bits}"
-
-    @property
-    def dtype(self) -> pl.DataType:
-        return {16: pl.Float16, 32: pl.Float32, 64: pl.Float64}[self.bits]()
-
-    @property
-    def storage(self) -> pl.DataType:
-        return pl.Float64() if self.bits == 64 else pl.Float32()
-
-    @property
-    def arrow(self) -> pa.DataType:
-        return getattr(pa, self.spec)()
-
-    def encode(self, values: list[Any]) -> Checked:
-        kinds = set(map(type, values)) - {NoneType}
-        if all(issubclass(kind, float) or _is_narrow_float(kind) for kind in kinds):
-            exact = pl.Series(values, dtype=pl.Float64)
-            if self.bits == 64:
-                return exact, {}
-            narrow = exact.cast(self.dtype).cast(self.storage)
-            if narrow.cast(pl.Float64).equals(exact):
-                return narrow, {}
-        return super().encode(values)
-
-    def _check(self, value: Any) -> float:
-        if not isinstance(value, int | float | Decimal):
-            raise self.misfit(value)
-        code = {16: "e", 32: "f", 64: "d"}[self.bits]
-        try:
-            kept: float = struct.unpack(code, struct.pack(code, float(value)))[0]
-        except OverflowError:
-            raise self.misfit(value, "It is out of range.") from None
-        if kept != value and not math.isnan(kept):
-            raise self.misfit(value, f"It would be rounded: convert it to {self} yourself.")
-        return kept
-
-
-def _is_narrow_float(kind: type) -> bool:
-    return kind.__module__ == "numpy" and kind.__name__ in ("float16", "float32")
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Fixed(Number):
-    """A decimal with a set number of digits, `scale` of them after the point."""
-
-    precision: int
-    scale: int
-    annotation = Decimal
-
-    def __post_init__(self) -> None:
-        if not 0 <= self.scale <= self.precision <= MAX_DIGITS:
-            raise UnsupportedTypeError(
-                f"{self} cannot be stored: a decimal has at most {MAX_DIGITS} digits, and a scale "
-                "from 0 to its precision. Cast the column to a smaller decimal or to text."
-            )
-
-    @property
-    def spec(self) -> str:
-        return f"decimal({self.precision},{self.scale})"
-
-    @property
-    def dtype(self) -> pl.DataType:
-        return pl.Decimal(self.precision, self.scale)
-
-    @property
-    def storage(self) -> pl.DataType:
-        return self.dtype
-
-    @property
-    def arrow(self) -> pa.DataType:
-        return pa.decimal128(self.precision, self.scale)
-
-    def _check(self, value: Any) -> Decimal:
-        if not isinstance(value, int | Decimal) or not Decimal(value).is_finite():
-            raise self.misfit(value)
-        kept = _ROOMY.quantize(value, Decimal((0, (1,), -self.scale)))
-        if kept != value or (kept and kept.adjusted() >= self.precision - self.scale):
-            raise self.misfit(value, "It has too many digits.")
-        return kept
-
-
 class Varying(Scalar):
     """Text and bytes, whose plain Arrow types hold at most 2 GiB in one array."""
-
-    @property
-    def _trusted(self) -> set[type]:
-        return {self.annotation}
 
     def to_arrow(self, series: pl.Series) -> pa.Array:
         large = series.to_arrow()
@@ -290,6 +121,9 @@ class Text(Varying):
     storage = pl.String()
     arrow = pa.string()
     annotation = str
+
+    def _trusts(self, kind: type) -> bool:
+        return kind is str
 
     def _check(self, value: Any) -> str:
         if not isinstance(value, str):
@@ -317,9 +151,8 @@ class Bytes(Varying):
     def arrow(self) -> pa.DataType:
         return pa.binary(-1 if self.size is None else self.size)
 
-    @property
-    def _trusted(self) -> set[type]:
-        return {bytes} if self.size is None else set()
+    def _trusts(self, kind: type) -> bool:
+        return kind is bytes and self.size is None
 
     def _check(self, value: Any) -> bytes:
         if not isinstance(value, bytes) or self.size not in (None, len(value)):
@@ -355,12 +188,7 @@ class Uuid(Scalar):
             raise self.misfit(value) from None
 
 
-NAMED: dict[str, Type] = {
-    kind.spec: kind
-    for kind in (
-        *(Null(), Boolean(), Text(), Bytes(), Uuid()),
-        *(Integer(bits, signed) for bits in (8, 16, 32, 64) for signed in (True, False)),
-        *(Float(bits) for bits in (16, 32, 64)),
-    )
+SCALARS: dict[str, Type] = {
+    kind.spec: kind for kind in (Null(), Boolean(), Text(), Bytes(), Uuid())
 }
-"""The scalar types that take no parameters, by spec. Numbers are named as NumPy names them."""
+"""The types of this module by spec."""

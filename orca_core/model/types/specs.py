@@ -6,21 +6,26 @@ from orca_core.errors import UnsupportedTypeError
 from orca_core.model.types.arrays import FRAMES, Frame, NdArray
 from orca_core.model.types.base import Type, deeper
 from orca_core.model.types.containers import Dict, List
+from orca_core.model.types.numbers import NUMBERS, Fixed
 from orca_core.model.types.paths import CLASSES, Location
 from orca_core.model.types.records import Record, Tuple
-from orca_core.model.types.scalars import NAMED, Bytes, Fixed
+from orca_core.model.types.scalars import SCALARS, Bytes
 from orca_core.model.types.temporal import Date, Duration, Time, Timestamp
 from orca_core.model.types.unbounded import AnyDatetime, AnyDecimal
 from orca_core.model.types.wrappers import REGISTERED, Choice, Custom
 
-_SIMPLE = NAMED | {
-    kind.spec: kind
-    for kind in (
-        *(Date(), Date(64), AnyDatetime(), AnyDecimal(), NdArray()),
-        *(Location(kind) for kind in CLASSES),
-        *(Frame(library=library) for library in FRAMES),
-    )
-}
+_SIMPLE = (
+    SCALARS
+    | NUMBERS
+    | {
+        kind.spec: kind
+        for kind in (
+            *(Date(), Date(64), AnyDatetime(), AnyDecimal(), NdArray()),
+            *(Location(kind) for kind in CLASSES),
+            *(Frame(library=library) for library in FRAMES),
+        )
+    }
+)
 _CONTAINERS = {"list": list, "tuple_of": tuple, "set": set, "frozenset": frozenset}
 
 

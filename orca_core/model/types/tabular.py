@@ -6,12 +6,13 @@ import pyarrow as pa
 from orca_core.errors import UnsupportedTypeError
 from orca_core.model.types.base import Type, deeper
 from orca_core.model.types.containers import Dict, List
+from orca_core.model.types.numbers import MAX_DIGITS, NUMBERS, Fixed
 from orca_core.model.types.records import Record
-from orca_core.model.types.scalars import MAX_DIGITS, NAMED, Bytes, Fixed, Text
+from orca_core.model.types.scalars import SCALARS, Bytes, Text
 from orca_core.model.types.temporal import Date, Duration, Time, Timestamp
 
 _BY_ARROW: dict[pa.DataType, Type] = {
-    **{kind.arrow: kind for kind in (*NAMED.values(), Date(), Date(64))},
+    **{kind.arrow: kind for kind in (*SCALARS.values(), *NUMBERS.values(), Date(), Date(64))},
     **dict.fromkeys([pa.large_string(), pa.string_view()], Text()),
     **dict.fromkeys([pa.large_binary(), pa.binary_view()], Bytes()),
 }
@@ -50,7 +51,7 @@ def type_of_arrow(arrow: pa.DataType, depth: int = 0) -> Type:
     raise UnsupportedTypeError(f"The Arrow type {arrow} cannot be stored. Cast or drop the column.")
 
 
-def type_of_polars(dtype: pl.DataType) -> Type:
+def type_of_polars(dtype: pl.DataType | type[pl.DataType]) -> Type:
     """The type of a Polars column. Arrow has no 128-bit integers, so those are decimals."""
     if dtype in HUGE_INTEGERS:
         return Fixed(MAX_DIGITS, 0)

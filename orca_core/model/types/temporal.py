@@ -12,7 +12,8 @@ import pyarrow as pa
 
 from orca_core.model.types.base import Type
 from orca_core.model.types.layout import as_arrow
-from orca_core.model.types.scalars import Integer, Scalar, is_numpy
+from orca_core.model.types.numbers import Integer
+from orca_core.model.types.scalars import Scalar, is_numpy
 
 NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 _EPOCH = datetime(1970, 1, 1)
@@ -56,9 +57,8 @@ class Date(Scalar):
     def arrow(self) -> pa.DataType:
         return pa.date32() if self.bits == 32 else pa.date64()
 
-    @property
-    def _trusted(self) -> set[type]:
-        return {date}
+    def _trusts(self, kind: type) -> bool:
+        return kind is date
 
     def _check(self, value: Any) -> date:
         day = value.item() if is_numpy(value) else value

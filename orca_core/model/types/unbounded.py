@@ -12,7 +12,8 @@ import polars as pl
 import pyarrow as pa
 
 from orca_core.model.types.layout import join_struct, split_struct
-from orca_core.model.types.scalars import Fixed, Scalar, Text, is_numpy
+from orca_core.model.types.numbers import Fixed
+from orca_core.model.types.scalars import Scalar, Text, is_numpy
 from orca_core.model.types.temporal import Timestamp, zone_name, zone_named
 
 

@@ -11,7 +11,8 @@ import pyarrow as pa
 
 from orca_core.errors import UnsupportedTypeError
 from orca_core.model.types.base import Checked, Misfits, Type
-from orca_core.model.types.scalars import Boolean, Float, Integer, Text, unwrap
+from orca_core.model.types.numbers import Float, Integer
+from orca_core.model.types.scalars import Boolean, Text, unwrap
 
 _PLAIN: dict[type, Type] = {str: Text(), int: Integer(), float: Float(), bool: Boolean()}
 
