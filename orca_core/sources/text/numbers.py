@@ -1,0 +1,129 @@
+"""Numbers in either decimal notation, and the ids that only look like numbers."""
+
+import polars as pl
+
+from orca_core.sources.text.grid import Column
+
+_OTHER = {".": ",", ",": "."}
+_GROUPING = " '’\u00a0\u202f"  # noqa: RUF001
+_EITHER_WAY = r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
+_PADDED = r"^[+-]?0[0-9]"
+_ID = rf"{_PADDED}|^\+[0-9]{{8,}}$"
+_EXACT_IN_FLOAT = 2**53
+
+
+def _pattern(mark: str) -> str:
+    groups = rf"[1-9][0-9]{{0,2}}([{_OTHER[mark]}{_GROUPING}][0-9]{{3}})+"
+    digits = rf"({groups}|[0-9]+)([{mark}][0-9]*)?|[{mark}][0-9]+"
+    return rf"^[+-]?(({digits})([eE][+-]?[0-9]+)?|(?i-u:nan|inf|infinity))$"
+
+
+def plain_numbers(text: pl.Series, *, floats: bool) -> pl.Series | None:
+    """The quick way for a column that a program wrote; `None` if any cell needs a closer look."""
+    first = text.head(100).drop_nulls()
+    if first.is_empty():
+        return None
+    if not first.cast(pl.Int64, strict=False).has_nulls():
+        values = text.cast(pl.Int64, strict=False)
+        plain = values.count() == text.count() and not text.str.contains(_ID).any()
+    elif floats and not first.cast(pl.Float64, strict=False).has_nulls() and _marks(first):
+        values = text.cast(pl.Float64, strict=False)
+        plain = (
+            values.count() == text.count()
+            and (values.abs() < _EXACT_IN_FLOAT).all()
+            and not text.str.contains(_ID).any()
+        )
+    else:
+        return None
+    return values if plain else None
+
+
+def infer_numbers(column: Column) -> pl.Series | None:
+    """Integers, floats, or text for ids; `None` unless the column is mostly numbers."""
+    text = _minus(column.text)
+    numeric = text.str.contains(f"{_pattern('.')}|{_pattern(',')}")
+    if not column.is_mostly(numeric):
+        return None
+    if text.str.contains(_ID).any():
+        return column.text
+    as_text, as_float = column.declare("str"), column.declare("float")
+    codes = text.str.contains("^[0-9]+[eE][0-9]+$" if column.is_tag else "^[0-9]+E[0-9]+$")
+    if codes.any() and not text.str.contains("[.,+-]").any():
+        if column.is_tag or not numeric.all():
+            return column.text
+        column.refuse(codes, f"may be a code or a number. Pass {as_text} or {as_float}")
+
+    digits = spell_plainly(column)
+    column.refuse(
+        column.unread(digits),
+        "is not a number like the rest of the column. Correct it, list it in null_values=, "
+        f"or pass {as_text}",
+    )
+    whole = digits.str.contains("^[+-]?[0-9]+$")
+    if whole.all():
+        integers = digits.cast(pl.Int64, strict=False)
+        return column.text if column.unread(integers).any() else integers
+    values = digits.cast(pl.Float64)
+    column.refuse(
+        whole & (values.abs() > _EXACT_IN_FLOAT),
+        f"would be rounded in a column of floats. Pass {as_text} or {as_float}",
+    )
+    if column.is_tag:
+        column.refuse(
+            text.str.contains(r"^[0-9][.,][0-9]+[eE]\+[1-9][0-9]$"),
+            f"looks like an id that a spreadsheet has rounded. Restore it, or pass {as_float}",
+        )
+        column.refuse(
+            text.is_first_distinct() & ~values.is_first_distinct(),
+            f"equals another tag as a number but not as text. Pass {as_text} or {as_float}",
+        )
+    return values
+
+
+def spell_plainly(column: Column) -> pl.Series:
+    """Each number with a decimal point and no grouping, and null for any other cell."""
+    text = typed = _minus(column.text)
+    stored = column.grid.stored_numbers
+    if stored is not None:
+        typed = text.set(stored[text.name], None)
+    mark = column.grid.notation.decimal or _decimal_mark(column, typed)
+    digits = (
+        typed.set(~typed.str.contains(_pattern(mark)), None)
+        .str.replace_all(f"[{_OTHER[mark]}{_GROUPING}]", "")
+        .str.replace(mark, ".", literal=True)
+    )
+    return digits if stored is None else text.zip_with(stored[text.name], digits)
+
+
+def _minus(text: pl.Series) -> pl.Series:
+    return text.str.replace("\N{MINUS SIGN}", "-", literal=True)
+
+
+def _marks(text: pl.Series) -> set[str]:
+    """The decimal marks without which some cell would be no number."""
+    point, comma = (text.str.contains(_pattern(mark)) for mark in ".,")
+    return {mark for mark, only in ((".", point & ~comma), (",", comma & ~point)) if only.any()}
+
+
+def _decimal_mark(column: Column, text: pl.Series) -> str:
+    """Decide by the column's own cells, or else by the other columns, what `1,234` means."""
+    doubtful = text.str.contains(_EITHER_WAY)
+    if not doubtful.any():
+        return max(".,", key=lambda mark: text.str.contains(_pattern(mark)).sum())
+    separator = column.grid.notation.separator
+    witnesses = text if _marks(text) else pl.concat(column.grid.cells).str.strip_chars()
+    shown = _marks(witnesses) or ({"."} if separator != ";" else set())
+    used = {mark for mark in ".," if text.filter(doubtful).str.contains(mark, literal=True).any()}
+    if len(shown) == 1:
+        (mark,) = shown
+        # One mistyped `1,5` must not multiply every `1.234` by a thousand, so that reading needs
+        # a cell such as `1.234,5`, or the notation of a comma-separated file.
+        grouped = witnesses.str.contains(rf"[{_OTHER[mark]}][0-9]{{3}}[.,]")
+        if (
+            used == {mark}
+            or (grouped & witnesses.str.contains(_pattern(mark))).any()
+            or (used == {separator} and _marks(witnesses) == {"."})
+        ):
+            return mark
+    column.refuse(doubtful, "has a decimal mark or a thousands mark. Pass decimal='.' or ','")
+    raise AssertionError("a doubtful cell is always refused")

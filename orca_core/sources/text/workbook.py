@@ -1,0 +1,144 @@
+"""Read a sheet of a workbook as text that loses nothing, to be typed like a CSV file's."""
+
+import io
+import zipfile
+from collections.abc import Collection, Mapping, Sequence
+from typing import TYPE_CHECKING, Literal
+
+import polars as pl
+
+from orca_core.errors import SourceError, choices
+from orca_core.sources.text.grid import Notation, check_unpacked_size
+from orca_core.sources.text.header import SEARCHED_ROWS, Names, rows_to_skip, width
+from orca_core.sources.text.table import blank_rows, build_table
+
+if TYPE_CHECKING:
+    from fastexcel import ExcelReader, ExcelSheet
+
+_ERRORS = {"NA": "#N/A", "Div0": "#DIV/0!", "Name": "#NAME?"}
+
+
+def read_workbook(
+    content: bytes,
+    name: str,
+    *,
+    tag_columns: Sequence[str],
+    columns: Sequence[str] | None = None,
+    types: Mapping[str, pl.DataType] | None = None,
+    expected: Collection[str] = (),
+    sheet: str | int | None = None,
+    decimal: str | None = None,
+    date_format: str | None = None,
+    null_values: Collection[str] | None = None,
+    header_row: int | None = None,
+) -> pl.DataFrame:
+    """Read one sheet of a workbook by the rules of `read_csv`.
+
+    `sheet` is a name or a position from 0. By default it is the one visible sheet that has the
+    columns. `decimal` and `date_format` apply to cells that hold text.
+    """
+    try:
+        import fastexcel
+    except ImportError as error:
+        raise SourceError(
+            f"Reading {name} needs fastexcel. Install orca-dagster with the extra `excel`."
+        ) from error
+
+    names = Names(tag_columns, columns, types or {}, expected)
+    notation = Notation(decimal, date_format, null_values)
+    try:
+        if content.startswith(b"PK"):
+            members = zipfile.ZipFile(io.BytesIO(content)).infolist()
+            check_unpacked_size(sum(member.file_size for member in members), name)
+        book = fastexcel.read_excel(content)
+        found, index = _find_sheet(book, name, sheet, names, header_row)
+        cells, stored_numbers = _cells(book, found)
+    except (fastexcel.FastExcelError, zipfile.BadZipFile) as error:
+        reason = str(error).splitlines()[0]
+        raise SourceError(f"{name} cannot be read as a workbook: {reason}.") from error
+
+    def place(row: int) -> str:
+        return f"{name}, sheet {found.name!r}, row {index + row + 2}"
+
+    header, body = [cell or "" for cell in cells.row(index)], cells[index + 1 :]
+    if (
+        columns is None
+        and names.are_in(header)
+        and (beyond := ~blank_rows(body[:, width(header) :])).any()
+    ):
+        raise SourceError(
+            f"{place(beyond.arg_true()[0])}: a cell lies to the right of the header in row "
+            f"{index + 1}. Name its column, leave it out with columns=, or pass header_row=."
+        )
+    return build_table(
+        header, body, place, names, types or {}, notation, stored_numbers[index + 1 :]
+    )
+
+
+def _load(
+    book: "ExcelReader", sheet: str, dtype: Literal["string", "float", "boolean"]
+) -> "ExcelSheet":
+    return book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=dtype)
+
+
+def _find_sheet(
+    book: "ExcelReader", name: str, sheet: str | int | None, names: Names, header_row: int | None
+) -> tuple["ExcelSheet", int]:
+    """The sheet to read, and the index of its header row."""
+    titles = book.sheet_names
+    if isinstance(sheet, int) and 0 <= sheet < len(titles):
+        sheet = titles[sheet]
+    if sheet is not None and sheet not in titles:
+        raise SourceError(f"{name} has no sheet {sheet!r}. {choices(str(sheet), titles)}")
+    skip = rows_to_skip(header_row)
+    tables = []
+    for title in titles if sheet is None else [str(sheet)]:
+        loaded = _load(book, title, "string")
+        if loaded.width and (sheet is not None or loaded.visible == "visible"):
+            top = (
+                loaded.to_polars()
+                .slice(skip, 1 if header_row else SEARCHED_ROWS)
+                .fill_null("")
+                .rows()
+            )
+            if (index := names.find_header(top)) is not None:
+                tables.append((loaded, skip + index, top[index]))
+    if not tables:
+        where = f"in row {header_row}" if header_row else f"in its first {SEARCHED_ROWS} rows"
+        raise SourceError(f"{name} is empty, or has no header {where}.")
+    fitting = [loaded.name for loaded, _, header in tables if names.are_in(header)]
+    if len(fitting) > 1:
+        raise SourceError(f"{name} has several sheets that fit: {fitting}. Pick one with sheet=.")
+    return max(tables, key=lambda table: names.count_in(table[2]))[:2]
+
+
+def _cells(book: "ExcelReader", sheet: "ExcelSheet") -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The cells as text, and which of them hold numbers.
+
+    fastexcel gives a column one type and rounds numbers to nine decimals when that type is text,
+    so the sheet is read as three types. Only numbers and booleans can be read as booleans.
+    """
+    batch, errors = sheet.to_arrow_with_errors()
+    texts = pl.DataFrame(batch).get_columns()
+    for error in errors.errors if errors else ():
+        row, position = error.offset_position
+        kind = error.detail.partition("Error(")[2].partition(")")[0]
+        texts[position].scatter(row, _ERRORS.get(kind, f"#{kind.upper()}!"))
+    floats, truths = (_load(book, sheet.name, dtype).to_polars() for dtype in ("float", "boolean"))
+    cells, stored = [], []
+    for text, number, truth in zip(texts, floats, truths, strict=True):
+        is_number = (truth.is_not_null() & ~text.is_in(["true", "false"])).fill_null(False)
+        exact = number.cast(pl.String).str.strip_suffix(".0")
+        cells.append(exact.zip_with(is_number, _as_displayed(text)))
+        stored.append(is_number)
+    return pl.DataFrame(cells), pl.DataFrame(stored)
+
+
+def _as_displayed(text: pl.Series) -> pl.Series:
+    """Dates without their midnight; times and durations without the day that Excel counts from."""
+    early = text.str.contains("^(1899-12-3[01]|1900-0[12]-[0-9]{2}) [0-9]{2}:")
+    if early.any():
+        moments = text.str.to_datetime("%Y-%m-%d %H:%M:%S%.f", strict=False)
+        hours = (moments - pl.Series(["1899-12-31"]).str.to_datetime()).dt.total_hours()
+        text = (hours.cast(pl.String).str.zfill(2) + text.str.slice(13)).zip_with(early, text)
+    return text.str.replace("^([0-9]{4}-[0-9]{2}-[0-9]{2}) 00:00:00$", "${1}")
