@@ -1,6 +1,8 @@
 """Give each column of text its type: the declared one, or the one that all its cells fit."""
 
+import re
 from collections.abc import Collection, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import polars as pl
@@ -18,6 +20,7 @@ _DECLARED_BOOLEANS = _BOOLEANS | {
     for truth, words in ((True, "yes y t 1"), (False, "no n f 0"))
     for word in words.split()
 }
+_SHEET_ERROR = r"^#(DIV/0!|NAME\?|(VALUE|REF|NUM|NULL|SPILL|CALC|UNCALCULATED)!|#{3,})$"
 _TOTAL = r"(?i)^(grand )?(totals?|sum):?$"
 # Every number, date and boolean starts in one of these ways, and most text does not.
 _MAYBE_TYPED = r"^([0-9+.,\u2212-]|(?i-u:true|false|nan|inf)|[A-Za-z]{3,9} [0-9])"
@@ -25,24 +28,21 @@ _MAYBE_TYPED = r"^([0-9+.,\u2212-]|(?i-u:true|false|nan|inf)|[A-Za-z]{3,9} [0-9]
 
 def typed_columns(
     grid: Grid, tags: Collection[str], types: Mapping[str, pl.DataType]
-) -> pl.DataFrame:
-    """The grid's columns as values, row for row."""
-    return pl.DataFrame(
-        [
-            _values(Column(text, grid, text.name in tags), types.get(text.name))
-            for text in grid.cells
-        ]
-    )
+) -> dict[str, pl.Series]:
+    """The wanted columns as values, row for row."""
+    # Polars releases the GIL, but runs an operation on one column on one core.
+    with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
+        values = pool.map(_values, grid.columns(tags), map(types.get, grid.positions))
+        return dict(zip(grid.positions, values, strict=True))
 
 
 def refuse_totals(grid: Grid, row: int, declared: Collection[str]) -> None:
     """Raise if `row`, the last one, is labelled as the sum of the others."""
-    labels = grid.cells[row].transpose().to_series().str.strip_chars().str.contains(_TOTAL)
-    for text in (grid.cells.to_series(position) for position in labels.arg_true()):
-        if text.name not in declared and (same := text == text[row]).sum() == 1:
-            column = Column(text, grid, is_tag=False)
+    for column in grid.columns():
+        label = column.text[row] or ""
+        if column.name not in declared and re.match(_TOTAL, label.strip()):
             column.refuse(
-                same,
+                (column.text == label) & column.text.is_unique(),
                 "looks like a row of totals. Delete the row, or keep it as data with "
                 + column.declare("str"),
             )
@@ -62,6 +62,12 @@ def _values(column: Column, declared: pl.DataType | None) -> pl.Series:
     if declared is not None:
         return _convert(column, declared)
     values = _infer(column)
+    if values.dtype == pl.String and values.str.starts_with("#").any():
+        column.refuse(
+            values.str.contains(_SHEET_ERROR),
+            "stands for a formula with no result. Recalculate and save the sheet, list it in "
+            f"null_values=, or pass {column.declare('str')}",
+        )
     if values.dtype != pl.String or values.count() == written.count():
         return values
     if column.is_tag:  # `NA` is Namibia
@@ -130,7 +136,7 @@ def _convert(column: Column, dtype: pl.DataType) -> pl.Series:
         values = column.text.cast(dtype, strict=False)
     else:
         raise SourceError(
-            f"Column {column.text.name!r} is declared as {dtype}, which a cell cannot hold. "
+            f"Column {column.name!r} is declared as {dtype}, which a cell cannot hold. "
             f"Pass {column.declare('str')} and parse it in a function."
         )
     column.refuse(

@@ -71,7 +71,8 @@ def read_moments(column: Column) -> pl.Series:
         # The format also settles the order of day and month in cells with or without a time.
         day = re.split("[ T]*%[HIT]", given)[0]
         moments = moments.fill_null(_parse(text, day, clocks, moments.dtype))
-        spellings = {shape: days for shape, days in spellings.items() if days[0].startswith("%Y")}
+        # Only spellings that cannot contradict the given one are still tried.
+        spellings = {s: days for s, days in spellings.items() if re.match("%Y|.*%B", days[0])}
     for shape, days in spellings.items():
         if moments.count() == text.count():
             break
@@ -108,7 +109,7 @@ def _parse(text: pl.Series, day: str, clocks: Sequence[str], dtype: pl.DataType)
     moments = text.clear(len(text)).cast(dtype)
     for clock in clocks:
         left = text.set(moments.is_not_null(), None)
-        if left.count() and left.str.contains(":", literal=True).all() <= bool(clock):
+        if (left.str.contains(":", literal=True) == bool(clock)).any():
             moments = moments.fill_null(left.str.strptime(dtype, day + clock, strict=False))
     return _four_digit_years(moments)
 

@@ -157,7 +157,12 @@ def _find_layout(
     if not layouts:
         where = f"on line {header_row}" if header_row else f"in its first {SEARCHED_ROWS} lines"
         raise SourceError(f"{name} is empty, or has no header {where}.")
-    return layouts[max(layouts)]
+    layout = layouts[max(layouts)]
+    if "\0" in "".join(layout.header):
+        raise SourceError(
+            f"{name} has NUL bytes in its header. If it is UTF-16 text, pass encoding='utf-16-le'."
+        )
+    return layout
 
 
 def _schema(count: int) -> pl.Schema:
@@ -205,9 +210,8 @@ def _split_irregular(data: bytes, name: str, layout: _Layout) -> pl.DataFrame:
     def fitted() -> Iterator[list[str]]:
         records = _records(data, name, layout.separator, layout.lines_above_body, strict=True)
         for line, _, cells in records:
-            if len(cells) != named and (
-                width(cells) > named or 0 < width(cells) <= len(cells) < named
-            ):
+            used = width(cells)
+            if used > named or (used and len(cells) < named):
                 raise SourceError(
                     f"{name}, line {line}: {layout.separator.join(cells)[:80]!r} has {len(cells)} "
                     f"cell(s), but the header on line {layout.header_line} has {named}. Correct "

@@ -1,6 +1,6 @@
 """The cells below a header while they are still text, and how the user says they are written."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 
 import polars as pl
@@ -37,31 +37,45 @@ class Notation:
 
 @dataclass(frozen=True)
 class Grid:
-    """The wanted columns as text. Blank rows are still there, so that `place` can name a row."""
+    """The rows below a header. Blank ones are still there, so that `place` can name a row.
+
+    The columns of `cells` are not named by the header: Polars takes some names for patterns.
+    """
 
     cells: pl.DataFrame
+    positions: Mapping[str, int]  # of the wanted columns
     notation: Notation
     place: Callable[[int], str]
     stored_numbers: pl.DataFrame | None = None  # where a workbook holds a number and not text
 
+    def columns(self, tags: Collection[str] = ()) -> list["Column"]:
+        """The wanted columns."""
+        return [
+            Column(name, self.cells.to_series(position), self, name in tags)
+            for name, position in self.positions.items()
+        ]
+
 
 @dataclass(frozen=True)
 class Column:
-    """One column of a grid, with its missing values as nulls."""
+    """One column of a grid."""
 
+    name: str
     text: pl.Series
     grid: Grid
     is_tag: bool
 
+    def error(self, where: pl.Series, problem: str) -> SourceError:
+        """The error for the first cell that `where` marks."""
+        row = where.arg_true()[0]
+        value = self.text[row]
+        shown = repr(value[:60]) + "..." * (len(value) > 60)
+        return SourceError(f"{self.grid.place(row)}, column {self.name!r}: {shown} {problem}.")
+
     def refuse(self, where: pl.Series, problem: str) -> None:
-        """Raise for the first cell that `where` marks, if it marks any."""
+        """Raise if `where` marks any cell."""
         if where.any():
-            row = where.arg_true()[0]
-            value = self.text[row]
-            shown = repr(value[:60]) + "..." * (len(value) > 60)
-            raise SourceError(
-                f"{self.grid.place(row)}, column {self.text.name!r}: {shown} {problem}."
-            )
+            raise self.error(where, problem)
 
     def unread(self, values: pl.Series) -> pl.Series:
         """Mark the cells that hold something, of which `values` made nothing."""
@@ -73,4 +87,4 @@ class Column:
 
     def declare(self, kind: str) -> str:
         """The option that gives this column a type, for messages."""
-        return f"schema={{{self.text.name!r}: {kind}}}"
+        return f"schema={{{self.name!r}: {kind}}}"

@@ -2,13 +2,12 @@
 
 import polars as pl
 
-from orca_core.sources.text.grid import Column
+from orca_core.sources.text.grid import Column, Grid
 
 _OTHER = {".": ",", ",": "."}
 _GROUPING = " '’\u00a0\u202f"  # noqa: RUF001
 _EITHER_WAY = r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
-_PADDED = r"^[+-]?0[0-9]"
-_ID = rf"{_PADDED}|^\+[0-9]{{8,}}$"
+_ID = r"^([+-]?0[0-9]|\+[0-9]{8,}$)"  # leading zeros, or a phone number
 _EXACT_IN_FLOAT = 2**53
 
 
@@ -21,21 +20,18 @@ def _pattern(mark: str) -> str:
 def plain_numbers(text: pl.Series, *, floats: bool) -> pl.Series | None:
     """The quick way for a column that a program wrote; `None` if any cell needs a closer look."""
     first = text.head(100).drop_nulls()
-    if first.is_empty():
+    if first.is_empty() or first.cast(pl.Float64, strict=False).has_nulls():
         return None
+    values = None
     if not first.cast(pl.Int64, strict=False).has_nulls():
         values = text.cast(pl.Int64, strict=False)
-        plain = values.count() == text.count() and not text.str.contains(_ID).any()
-    elif floats and not first.cast(pl.Float64, strict=False).has_nulls() and _marks(first):
+    elif floats and _marks(first):
         values = text.cast(pl.Float64, strict=False)
-        plain = (
-            values.count() == text.count()
-            and (values.abs() < _EXACT_IN_FLOAT).all()
-            and not text.str.contains(_ID).any()
-        )
-    else:
+        if (values.abs() >= _EXACT_IN_FLOAT).any():
+            return None
+    if values is None or values.count() < text.count() or text.str.contains(_ID).any():
         return None
-    return values if plain else None
+    return values
 
 
 def infer_numbers(column: Column) -> pl.Series | None:
@@ -44,9 +40,11 @@ def infer_numbers(column: Column) -> pl.Series | None:
     numeric = text.str.contains(f"{_pattern('.')}|{_pattern(',')}")
     if not column.is_mostly(numeric):
         return None
-    if text.str.contains(_ID).any():
-        return column.text
     as_text, as_float = column.declare("str"), column.declare("float")
+    if (ids := text.str.contains(_ID)).any():
+        if not column.is_tag and text.filter(numeric).str.contains("[.,]").any():
+            column.refuse(ids, f"may be a code or a number. Pass {as_text} or {as_float}")
+        return column.text
     codes = text.str.contains("^[0-9]+[eE][0-9]+$" if column.is_tag else "^[0-9]+E[0-9]+$")
     if codes.any() and not text.str.contains("[.,+-]").any():
         if column.is_tag or not numeric.all():
@@ -105,13 +103,17 @@ def _marks(text: pl.Series) -> set[str]:
     return {mark for mark, only in ((".", point & ~comma), (",", comma & ~point)) if only.any()}
 
 
+def _all_cells(grid: Grid) -> pl.Series:
+    return pl.concat(column.text for column in grid.columns()).str.strip_chars()
+
+
 def _decimal_mark(column: Column, text: pl.Series) -> str:
     """Decide by the column's own cells, or else by the other columns, what `1,234` means."""
     doubtful = text.str.contains(_EITHER_WAY)
     if not doubtful.any():
         return max(".,", key=lambda mark: text.str.contains(_pattern(mark)).sum())
     separator = column.grid.notation.separator
-    witnesses = text if _marks(text) else pl.concat(column.grid.cells).str.strip_chars()
+    witnesses = text if _marks(text) else _all_cells(column.grid)
     shown = _marks(witnesses) or ({"."} if separator != ";" else set())
     used = {mark for mark in ".," if text.filter(doubtful).str.contains(mark, literal=True).any()}
     if len(shown) == 1:
@@ -125,5 +127,6 @@ def _decimal_mark(column: Column, text: pl.Series) -> str:
             or (used == {separator} and _marks(witnesses) == {"."})
         ):
             return mark
-    column.refuse(doubtful, "has a decimal mark or a thousands mark. Pass decimal='.' or ','")
-    raise AssertionError("a doubtful cell is always refused")
+    raise column.error(
+        doubtful, "may hold a decimal mark or a thousands mark. Pass decimal='.' or decimal=','"
+    )

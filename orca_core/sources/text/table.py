@@ -33,16 +33,9 @@ def build_table(
     for name, position in names.unnamed(header, positions).items():
         if not blank_rows(body[:, [position]]).all():
             positions[name] = position
-
-    def wanted(frame: pl.DataFrame) -> pl.DataFrame:
-        return pl.DataFrame({name: frame.to_series(i) for name, i in positions.items()})
-
-    stored = None if stored_numbers is None else wanted(stored_numbers)
-    grid = Grid(wanted(body), notation, place, stored)
-    if not positions:
-        return grid.cells
+    grid = Grid(body, positions, notation, place, stored_numbers)
     filled = ~blank_rows(body)
     if filled.any():
         refuse_totals(grid, filled.arg_true()[-1], types)
-    table = typed_columns(grid, names.tags, types)
-    return table if filled.all() else table.filter(filled)
+    table = pl.DataFrame(typed_columns(grid, names.tags, types))
+    return table if filled.all() or not positions else table.filter(filled)
