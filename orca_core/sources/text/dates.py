@@ -117,11 +117,15 @@ def _parse(text: pl.Series, day: str, clocks: Sequence[str], dtype: pl.DataType)
 def _by_given_format(text: pl.Series, given: str) -> pl.Series:
     try:
         moments = _four_digit_years(text.str.to_datetime(given, time_unit="us", strict=False))
-        # `%Y%m%d` would also take the count 120011 for the first day of the year 1200.
-        counts = text.str.contains("^[0-9]+$") & (moments.dt.to_string(given) != text)
     except pl.exceptions.PolarsError as error:
         raise SourceError(f"date_format={given!r} is not a usable format: {error}") from error
-    return moments.set(counts, None)
+    # `%Y%m%d` would also take the count 120011 for the first day of the year 1200.
+    digits = text.str.contains("^[0-9]+$") & moments.is_not_null()
+    return (
+        moments.set(digits & (moments.dt.to_string(given) != text), None)
+        if digits.any()
+        else moments
+    )
 
 
 def _four_digit_years(moments: pl.Series) -> pl.Series:

@@ -173,10 +173,18 @@ def _count(cells: pl.DataFrame, character: str) -> int:
     return sum(int(text.str.count_matches(character, literal=True).sum()) for text in cells)
 
 
+def _is_well_quoted(body: bytes, separator: str) -> bool:
+    """Whether every quote opens a cell, closes it, or is doubled inside it."""
+    edge = rf"[\x{ord(separator):02x}\n]"
+    pattern = rf'^(([^"]*{edge})?("[^"]*")+({edge}|$))*[^"]*$'
+    return bool(pl.Series([body]).cast(pl.String).str.contains(pattern).item())
+
+
 def _split_regular(data: bytes, layout: _Layout) -> pl.DataFrame | None:
     """Split with Polars; `None` if the rows are ragged or oddly quoted, which it may misread."""
-    separator, quoted = layout.separator.encode(), b'"' in data
-    if separator == b" ":
+    start = sum(map(len, islice(io.BytesIO(data), layout.lines_above_body)))
+    quoted = data.find(b'"', start) >= 0
+    if layout.separator == " " or (quoted and not _is_well_quoted(data[start:], layout.separator)):
         return None
     try:
         body = pl.read_csv(
@@ -191,13 +199,11 @@ def _split_regular(data: bytes, layout: _Layout) -> pl.DataFrame | None:
     named = width(layout.header)
     if any(text.count() for text in body[:, named:]):
         return None
-    if quoted and any(text.str.contains('^ +"').any() for text in body):
-        return None
     # Polars pads a short row with nulls, so only the separators tell it from empty cells.
     last = body.to_series(named - 1)
     if last.has_nulls() and any(text.count() for text in body.filter(last.is_null())):
-        above = sum(map(len, islice(io.BytesIO(data), layout.lines_above_body)))
-        between = data.count(separator, above) - (_count(body, layout.separator) if quoted else 0)
+        between = data.count(layout.separator.encode(), start)
+        between -= _count(body, layout.separator) if quoted else 0
         if between != body.height * (body.width - 1):
             return None
     return body

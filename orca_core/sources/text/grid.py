@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import polars as pl
 
 from orca_core.errors import SourceError
+from orca_core.sources.text.marks import Evidence
 
 MAX_UNPACKED_BYTES = 2**30
 
@@ -47,6 +49,11 @@ class Grid:
     notation: Notation
     place: Callable[[int], str]
     stored_numbers: pl.DataFrame | None = None  # where a workbook holds a number and not text
+
+    @cached_property
+    def evidence(self) -> Evidence:
+        """What the wanted columns together show about the decimal mark."""
+        return Evidence.of(pl.concat(column.text for column in self.columns()).str.strip_chars())
 
     def columns(self, tags: Collection[str] = ()) -> list["Column"]:
         """The wanted columns."""

@@ -2,19 +2,12 @@
 
 import polars as pl
 
-from orca_core.sources.text.grid import Column, Grid
+from orca_core.sources.text.grid import Column
+from orca_core.sources.text.marks import Evidence, grouping, is_number
 
-_OTHER = {".": ",", ",": "."}
-_GROUPING = " '’\u00a0\u202f"  # noqa: RUF001
 _EITHER_WAY = r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
 _ID = r"^([+-]?0[0-9]|\+[0-9]{8,}$)"  # leading zeros, or a phone number
 _EXACT_IN_FLOAT = 2**53
-
-
-def _pattern(mark: str) -> str:
-    groups = rf"[1-9][0-9]{{0,2}}([{_OTHER[mark]}{_GROUPING}][0-9]{{3}})+"
-    digits = rf"({groups}|[0-9]+)([{mark}][0-9]*)?|[{mark}][0-9]+"
-    return rf"^[+-]?(({digits})([eE][+-]?[0-9]+)?|(?i-u:nan|inf|infinity))$"
 
 
 def plain_numbers(text: pl.Series, *, floats: bool) -> pl.Series | None:
@@ -25,7 +18,7 @@ def plain_numbers(text: pl.Series, *, floats: bool) -> pl.Series | None:
     values = None
     if not first.cast(pl.Int64, strict=False).has_nulls():
         values = text.cast(pl.Int64, strict=False)
-    elif floats and _marks(first):
+    elif floats and Evidence.of(first).marks:
         values = text.cast(pl.Float64, strict=False)
         if (values.abs() >= _EXACT_IN_FLOAT).any():
             return None
@@ -37,7 +30,7 @@ def plain_numbers(text: pl.Series, *, floats: bool) -> pl.Series | None:
 def infer_numbers(column: Column) -> pl.Series | None:
     """Integers, floats, or text for ids; `None` unless the column is mostly numbers."""
     text = _minus(column.text)
-    numeric = text.str.contains(f"{_pattern('.')}|{_pattern(',')}")
+    numeric = is_number(text, ".") | is_number(text, ",")
     if not column.is_mostly(numeric):
         return None
     as_text, as_float = column.declare("str"), column.declare("float")
@@ -86,8 +79,8 @@ def spell_plainly(column: Column) -> pl.Series:
         typed = text.set(stored[text.name], None)
     mark = column.grid.notation.decimal or _decimal_mark(column, typed)
     digits = (
-        typed.set(~typed.str.contains(_pattern(mark)), None)
-        .str.replace_all(f"[{_OTHER[mark]}{_GROUPING}]", "")
+        typed.set(~is_number(typed, mark), None)
+        .str.replace_all(grouping(mark), "")
         .str.replace(mark, ".", literal=True)
     )
     return digits if stored is None else text.zip_with(stored[text.name], digits)
@@ -97,35 +90,22 @@ def _minus(text: pl.Series) -> pl.Series:
     return text.str.replace("\N{MINUS SIGN}", "-", literal=True)
 
 
-def _marks(text: pl.Series) -> set[str]:
-    """The decimal marks without which some cell would be no number."""
-    point, comma = (text.str.contains(_pattern(mark)) for mark in ".,")
-    return {mark for mark, only in ((".", point & ~comma), (",", comma & ~point)) if only.any()}
-
-
-def _all_cells(grid: Grid) -> pl.Series:
-    return pl.concat(column.text for column in grid.columns()).str.strip_chars()
-
-
 def _decimal_mark(column: Column, text: pl.Series) -> str:
     """Decide by the column's own cells, or else by the other columns, what `1,234` means."""
     doubtful = text.str.contains(_EITHER_WAY)
     if not doubtful.any():
-        return max(".,", key=lambda mark: text.str.contains(_pattern(mark)).sum())
+        return max(".,", key=lambda mark: is_number(text, mark).sum())
     separator = column.grid.notation.separator
-    witnesses = text if _marks(text) else _all_cells(column.grid)
-    shown = _marks(witnesses) or ({"."} if separator != ";" else set())
-    used = {mark for mark in ".," if text.filter(doubtful).str.contains(mark, literal=True).any()}
-    if len(shown) == 1:
-        (mark,) = shown
+    own = Evidence.of(text)
+    evidence = own if own.marks else column.grid.evidence
+    used = set(text.filter(doubtful).str.extract("([.,])").unique())
+    if not evidence.marks and used == {"."} and separator != ";":
+        return "."
+    if len(evidence.marks) == 1:
+        (mark,) = evidence.marks
         # One mistyped `1,5` must not multiply every `1.234` by a thousand, so that reading needs
-        # a cell such as `1.234,5`, or the notation of a comma-separated file.
-        grouped = witnesses.str.contains(rf"[{_OTHER[mark]}][0-9]{{3}}[.,]")
-        if (
-            used == {mark}
-            or (grouped & witnesses.str.contains(_pattern(mark))).any()
-            or (used == {separator} and _marks(witnesses) == {"."})
-        ):
+        # a cell such as `1.234,5`, or the usual notation of a comma-separated file.
+        if used == {mark} or evidence.grouped or used == {separator} == {","}:
             return mark
     raise column.error(
         doubtful, "may hold a decimal mark or a thousands mark. Pass decimal='.' or decimal=','"
