@@ -1,0 +1,59 @@
+"""What defines a class, apart from the bookkeeping that Python and libraries add to it."""
+
+import inspect
+import sys
+from enum import EnumType
+from typing import Any
+
+_BOOKKEEPING = frozenset(
+    {
+        *("__module__", "__qualname__", "__doc__", "__dict__", "__weakref__", "__slotnames__"),
+        *("__firstlineno__", "__static_attributes__", "__annotations__", "__signature__"),
+        *("__annotate_func__", "__annotations_cache__", "__abstractmethods__", "_abc_impl"),
+        *("__dataclass_params__", "__orig_bases__", "__parameters__", "__protocol_attrs__"),
+    }
+)
+
+
+def members_of(kind: type) -> dict[str, Any]:
+    """The methods and values that a class defines itself."""
+    members = {
+        name: member
+        for name, member in vars(kind).items()
+        if name not in _BOOKKEEPING and not name.startswith(("__pydantic_", "__attrs_"))
+    }
+    if isinstance(kind, EnumType):
+        # Its look-up tables grow as flags are combined.
+        members = {
+            k: v for k, v in members.items() if k[0] + k[-1] != "__" or hasattr(v, "__get__")
+        }
+        members["__members__"] = list(kind.__members__.items())
+    if "_fields" in members and issubclass(kind, tuple):
+        members = {k: v for k, v in members.items() if k not in members["_fields"]}
+    if decorators := vars(kind).get("__pydantic_decorators__"):
+        # Its schema holds addresses, so take what the schema is built from.
+        members["__fields__"] = [
+            (name, {key: getattr(field, key) for key in field.__slots__ if key[0] != "_"})
+            for name, field in vars(kind).get("__pydantic_fields__", {}).items()
+        ]
+        members["__decorators__"] = [
+            (name, decorator.info)
+            for group in decorators.__dataclass_fields__
+            for name, decorator in getattr(decorators, group).items()
+        ]
+    return members
+
+
+def annotations_of(owner: Any) -> dict[str, Any]:
+    """A function's or class's annotations, the same whether or not they are written as text."""
+    module = sys.modules.get(owner.__module__)
+    namespace = getattr(owner, "__globals__", None) or getattr(module, "__dict__", {})
+    annotations = inspect.get_annotations(owner)
+    for name, annotation in annotations.items():
+        text = getattr(annotation, "__forward_arg__", annotation)
+        if isinstance(text, str):
+            try:
+                annotations[name] = eval(text, namespace)
+            except (NameError, AttributeError, SyntaxError, TypeError):
+                annotations[name] = text  # meant for a type checker only
+    return annotations

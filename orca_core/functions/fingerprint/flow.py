@@ -1,0 +1,299 @@
+"""What a code object reads, calls and writes, found by running it on symbols."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from types import CodeType
+from typing import Any, NamedTuple
+from weakref import finalize
+
+from orca_core.functions.fingerprint.bytecode import (
+    ENDINGS,
+    Op,
+    code_digest,
+    operations,
+    parameters,
+)
+
+FOREVER = 1 << 62
+_PUSH_NOTHING = ("POP_", "STORE_", "DELETE_", "JUMP", "RETURN_VALUE", "RAISE", "END_FOR", "KW_")
+_WRITE_ONLY = frozenset({"append", "appendleft", "add", "extend", "insert", "update", "clear"})
+_NULL = object()
+
+
+class Path(NamedTuple):
+    """A way to a value, such as `config.TABLE[key]`.
+
+    `kind` is global, cell, parameter, import or constant. A step is (".", name), ("[", key), or
+    ("*", None) for any item. A key is a constant, or the path of one.
+    """
+
+    kind: str
+    root: Any
+    steps: tuple[tuple[str, Any], ...] = ()
+
+    def then(self, how: str, key: Any = None) -> "Path":
+        """This path, one step longer."""
+        return Path(self.kind, self.root, (*self.steps, (how, key)))
+
+    @property
+    def names(self) -> list[str]:
+        """The variable and the attributes on the way."""
+        return [self.root, *(key for how, key in self.steps if how == ".")]
+
+
+class Site(NamedTuple):
+    """Where an instruction is, and where the branch that holds it ends."""
+
+    code: int
+    offset: int
+    branch_end: int
+
+
+class Call(NamedTuple):
+    callee: Path
+    args: tuple[Path | None, ...]
+    keywords: tuple[str, ...]  # the names of the last arguments
+    site: Site
+
+
+class Write(NamedTuple):
+    target: Path
+    value: Path | None
+    counts: bool  # as in `n += 1`
+    site: Site
+
+
+class _Sum(NamedTuple):
+    operand: Path
+
+
+@dataclass
+class Flow:
+    """The facts about a function's code, the functions nested in it included."""
+
+    digest: str
+    reads: dict[Path, None] = field(default_factory=dict)  # outside names, with their attributes
+    uses: dict[Path, None] = field(default_factory=dict)  # values that are looked at
+    calls: list[Call] = field(default_factory=list)
+    writes: list[Write] = field(default_factory=list)
+    attributes: set[str] = field(default_factory=set)
+    strings: set[str] = field(default_factory=set)
+
+
+_flows: dict[int, Flow] = {}
+
+
+def flow_of(code: CodeType) -> Flow:
+    """Analyse a code object, once in its life."""
+    flow = _flows.get(id(code))
+    if flow is None:
+        flow = Flow(code_digest(code))
+        variables: dict[str, Any] = {name: Path("cell", name) for name in code.co_freevars}
+        variables |= {name: Path("parameter", name) for name in parameters(code)}
+        _Machine(code, flow, variables, None).run()
+        _flows[id(code)] = flow
+        finalize(code, _flows.pop, id(code), None)
+    return flow
+
+
+def _assignments(code: CodeType) -> Counter[str]:
+    """How often each variable is assigned, by nested functions too."""
+    counts = Counter(op.value for op in operations(code) if op.is_variable and "STORE" in op.name)
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType):
+            counts.update({k: n for k, n in _assignments(inner).items() if k in inner.co_freevars})
+    return counts
+
+
+class _Machine:
+    """One pass over the instructions with a stack of paths, where None is any other value.
+
+    A variable stands for a path only if it is assigned once, so a copy is never mistaken for the
+    original: that would call a constant state, and hide edits to it.
+    """
+
+    def __init__(self, code: CodeType, flow: Flow, variables: dict[str, Any], site: Site | None):
+        self.code, self.flow, self.variables, self.outer_site = code, flow, variables, site
+        self.ops = list(operations(code))
+        self.jumps = [(op.offset, op.target) for op in self.ops if op.target is not None]
+        self.targets = {target for _, target in self.jumps}
+        self.assignments = _assignments(code) + Counter(parameters(code))
+        self.stack: list[Any] = []
+        self.keywords: tuple[str, ...] = ()
+        self.nested: list[tuple[CodeType, Site]] = []
+        for name in parameters(code):
+            if self.assignments[name] > 1:
+                variables.pop(name, None)
+
+    def run(self) -> None:
+        arriving: dict[int, list[Any]] = {}
+        for index, op in enumerate(self.ops):
+            if op.offset in arriving:
+                other = arriving.pop(op.offset)
+                ended = self.ops[index - 1].name in ENDINGS
+                self.stack = other if ended else self._merged(other)
+            self._step(op, index)
+            if op.target is not None:
+                earlier = arriving.get(op.target)
+                arriving[op.target] = self._merged(earlier) if earlier else list(self.stack)
+                if op.name.endswith("_OR_POP"):
+                    arriving[op.target].append(None)
+            if op.name in ENDINGS:
+                self.stack = []
+        for inner, site in self.nested:
+            shared = {k: v for k, v in self.variables.items() if k in inner.co_freevars}
+            _Machine(inner, self.flow, shared, site).run()
+
+    def _merged(self, other: list[Any]) -> list[Any]:
+        merged = []
+        for mine, theirs in zip(reversed(self.stack), reversed(other), strict=False):
+            merged.append(mine if mine is theirs else None)
+            if mine is not theirs:
+                self._use(mine, theirs)
+        return merged[::-1]
+
+    def _step(self, op: Op, index: int) -> None:
+        name, value, push = op.name, op.value, self.stack.append
+        if name in ("LOAD_GLOBAL", "LOAD_NAME"):
+            push(self._read(Path("global", value), index))
+            self.stack += [_NULL] * (op.effect - 1)
+        elif name in ("LOAD_FAST", "LOAD_DEREF"):
+            push(self._load(value, index))
+        elif name == "LOAD_CONST":
+            push(self._constant(op))
+        elif name in ("LOAD_ATTR", "LOAD_SUPER_ATTR"):
+            self.flow.attributes.add(value)
+            owner = self._pop(1)[0] if name == "LOAD_ATTR" else self._pop(3)[:0]
+            push(owner.then(".", value) if isinstance(owner, Path) else None)
+            self.stack += [_NULL] * (op.effect if name == "LOAD_ATTR" else op.effect + 2)
+        elif name == "BINARY_SUBSCR" or (name == "BINARY_OP" and value == "[]"):
+            push(self._item(*self._pop(2)))
+        elif name == "BINARY_OP" and value in ("+", "+=", "-", "-="):
+            left, _ = self._use(*self._pop(2))
+            push(left if isinstance(left, _Sum) else _Sum(left) if left else None)
+        elif name == "CONTAINS_OP":
+            self._use(self._item(*reversed(self._pop(2))))
+            push(None)
+        elif name in ("CALL", "CALL_KW"):
+            self._call(op)
+        elif name.startswith(("STORE_", "DELETE_")) and name != "STORE_SLICE":
+            self._store(op)
+        elif name in ("IMPORT_NAME", "IMPORT_FROM"):
+            self._import(op, index)
+        else:
+            self._shuffle(op)
+
+    def _shuffle(self, op: Op) -> None:
+        if op.name == "PUSH_NULL":
+            self.stack.append(_NULL)
+        elif op.name == "KW_NAMES":
+            self.keywords = op.value
+        elif op.name in ("COPY", "SWAP"):
+            items = self._pop(op.value)
+            if op.name == "SWAP":
+                items[0], items[-1] = items[-1], items[0]
+            self.stack += [*items, items[0]] if op.name == "COPY" else items
+        elif op.name == "FOR_ITER":
+            self.stack += [None, self._item(self._use(*self._pop(1))[0], None)]
+        elif op.name.startswith(_PUSH_NOTHING):
+            self._use(*self._pop(max(-op.effect, 0)))
+        elif op.name.startswith(("LOAD_", "BUILD_")) and op.effect > 0:
+            self.stack += [None] * op.effect
+        elif op.name != "GET_ITER":
+            taken = self._use(*self._pop(max(1 - op.effect, 1)))
+            self.stack += [None] * (len(taken) + op.effect)
+
+    def _pop(self, count: int) -> list[Any]:
+        """The top of the stack. That of an exception handler starts out unknown."""
+        return [self.stack.pop() if self.stack else None for _ in range(count)][::-1]
+
+    def _use(self, *values: Any) -> tuple[Any, ...]:
+        for value in values:
+            if isinstance(value, Path) and value.kind != "constant":
+                self.flow.uses[value] = None
+        return tuple(value if isinstance(value, Path | _Sum) else None for value in values)
+
+    def _site(self, op: Op) -> Site:
+        ends = [target for offset, target in self.jumps if offset < op.offset < target]
+        return self.outer_site or Site(id(self.code), op.offset, max(ends, default=FOREVER))
+
+    def _read(self, path: Path, index: int) -> Path:
+        """Note an outside name together with the attributes that are taken from it at once."""
+        chain = path
+        for position in range(index + 1, len(self.ops)):
+            op = self.ops[position]
+            if op.name != "LOAD_ATTR" or op.offset in self.targets:
+                break
+            chain = chain.then(".", op.value)
+        self.flow.reads[chain] = None
+        return path
+
+    def _load(self, name: str, index: int) -> Path | None:
+        path: Path | None = self.variables.get(name)
+        if path and (path.kind == "import" or path == Path("cell", name)):
+            self._read(path, index)
+        return path
+
+    def _constant(self, op: Op) -> Path | None:
+        if isinstance(op.value, CodeType):
+            self.nested.append((op.value, self._site(op)))
+        elif isinstance(op.value, str):
+            self.flow.strings.add(op.value)
+        return Path("constant", op.value) if isinstance(op.value, str | int | tuple) else None
+
+    def _item(self, owner: Any, key: Any) -> Path | None:
+        (key,) = self._use(key)
+        if not isinstance(owner, Path):
+            return None
+        return owner.then("[", key) if isinstance(key, Path) else owner.then("*")
+
+    def _call(self, op: Op) -> None:
+        keywords = self._pop(1)[0].root if op.name == "CALL_KW" else self.keywords
+        self.keywords = ()
+        items = [item for item in self._pop(op.value + 2) if item is not _NULL]
+        callee, *args = [item if isinstance(item, Path) else None for item in items]
+        self._use(*args)
+        result = None
+        if callee:
+            self.flow.calls.append(Call(callee, tuple(args), keywords, self._site(op)))
+            method = callee.steps[-1][1] if callee.steps else None
+            if method not in _WRITE_ONLY:
+                self._use(callee)
+            if method in ("get", "setdefault") and args:
+                result = self._item(callee._replace(steps=callee.steps[:-1]), args[0])
+                self._use(result)
+        self.stack.append(result)
+
+    def _store(self, op: Op) -> None:
+        target: Path | None = None
+        if op.name.endswith("_SUBSCR"):
+            target = self._item(*self._pop(2))
+        elif op.name.endswith("_ATTR"):
+            (owner,) = self._pop(1)
+            target = owner.then(".", op.value) if isinstance(owner, Path) else None
+        elif op.name.endswith("_GLOBAL"):
+            target = Path("global", op.value)
+        elif self.variables.get(op.value) == Path("cell", op.value):
+            target = Path("cell", op.value)
+        (value,) = self._use(*self._pop(1)) if op.name.startswith("STORE") else (None,)
+        path = value if isinstance(value, Path) else None
+        if target:
+            counts = isinstance(value, _Sum) and value.operand == target
+            self.flow.writes.append(Write(target, path, counts, self._site(op)))
+        elif op.is_variable and self.assignments[op.value] == 1 and path:
+            self.variables[op.value] = path
+            if op.value not in self.code.co_freevars:
+                return
+        if path and path.kind == "import":
+            self.flow.reads[path] = None
+
+    def _import(self, op: Op, index: int) -> None:
+        if op.name == "IMPORT_FROM":
+            (module,) = self._pop(1)
+            self.stack += [module, module.then(".", op.value) if module else None]
+            return
+        level, names = (self.ops[index - back].value for back in (2, 1))
+        self._pop(2)
+        name = "." * level + op.value
+        self.flow.reads[Path("import", name, ((".", "__name__"),))] = None
+        self.stack.append(Path("import", name if names else name.partition(".")[0]))

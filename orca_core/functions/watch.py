@@ -1,0 +1,58 @@
+"""The files that calls read without declaring them."""
+
+import sys
+import threading
+from collections.abc import Callable, Collection
+from contextlib import AbstractContextManager
+
+from orca_core.functions.fingerprint.project import is_project_module
+from orca_core.functions.fingerprint.walk import survey
+from orca_core.functions.kept import Keeper, Memo, refresh
+from orca_core.functions.opens import Recording, Stamps, drivers, recordings, unwatched
+from orca_core.model.digests import stamp_of
+
+__all__ = ["INHERITED", "Watch", "unwatched"]
+
+# In a worker, this entry of a function's builtins names the files behind memos that came filled.
+INHERITED = "__orca_files__"
+
+
+class Watch:
+    """Watches one function's calls for one run.
+
+    Making one empties the function's caches, memos and resources if the files, code or constants
+    behind them have changed.
+    """
+
+    def __init__(self, function: object, ignore: Collection[str] = ()) -> None:
+        if not recordings():
+            drivers.add(threading.current_thread())
+        with unwatched():
+            walk = survey(function, ignore)
+            self._keepers: dict[Keeper, None] = dict.fromkeys(refresh(walk, ignore))
+        self._codes = {code for k in self._keepers if isinstance(k, Memo) for code in k.sites}
+        self._imports_by_name = walk.imports_by_name
+        self._files: Stamps = {}
+        for reached in walk.functions:
+            self._files |= reached.__builtins__.get(INHERITED, {})
+
+    def calls(self, current: Callable[[], int]) -> AbstractContextManager[dict[int, Stamps]]:
+        """Attribute each file read in this thread or task, or in its threads, to row `current()`.
+
+        Gives row -> absolute path -> stamp when first opened. A missing file's stamp is None, and
+        the path of a folder that was listed ends in "/".
+        """
+        return Recording(current, self._codes, self._keepers)
+
+    def kept(self) -> Stamps:
+        """The files that were read once and kept so far, which count for every row."""
+        if self._imports_by_name:
+            # Which module a row asked for is unknown, so the source of each one counts.
+            for name, module in list(sys.modules.items()):
+                path = is_project_module(module) and vars(module).get("__file__")
+                if path and path not in self._files and name not in ("__main__", "__mp_main__"):
+                    self._files[path] = stamp_of(path)
+        files = dict(self._files)
+        for keeper in list(self._keepers):
+            files |= keeper.files()
+        return files
