@@ -9,7 +9,7 @@ from typing import Any
 from orca_core.errors import FingerprintError
 from orca_core.functions import opens
 from orca_core.functions.fingerprint.effects import Effects, Scope
-from orca_core.functions.fingerprint.flow import FOREVER, Site, flow_of
+from orca_core.functions.fingerprint.flow import FOREVER, Site
 from orca_core.functions.fingerprint.project import innermost, is_project_function
 from orca_core.functions.fingerprint.state import MISSING, WHOLE, State
 from orca_core.functions.fingerprint.walk import Walk, survey
@@ -163,8 +163,6 @@ def _extent(site: Site, writer: object) -> tuple[int, int]:
 def _note_initial(frame: FrameType) -> None:
     """Remember what a function's globals hold just before it first fills them from a file."""
     code = frame.f_code
-    if not flow_of(code).writes and not flow_of(code).calls:
-        return
     values = frame.f_locals if code.co_freevars else {}
     cells = {name: CellType(values.get(name)) for name in code.co_freevars}
     effects = Effects(follow_calls=False)
@@ -172,7 +170,7 @@ def _note_initial(frame: FrameType) -> None:
     for key, state in effects.state.items():
         is_ahead = all(site.offset >= frame.f_lasti for site in state.writers)
         if key not in _memos and is_ahead and _is_memo(state) and type(state.owner) is not CellType:
-            _memos[key] = Memo(state, unfilled=not opens.loads_by(id(code)))
+            _memos[key] = Memo(state, unfilled=not (cells and opens.loads_by(id(code))))
 
 
 opens.before_load.append(_note_initial)

@@ -9,7 +9,6 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary, WeakSet
 
 from orca_core.functions.fingerprint.project import is_library_path, is_library_source
 from orca_core.model.digests import stamp_of
@@ -29,6 +28,10 @@ _SYSTEM = tuple(
 # Code that reads sources to import them or to print a traceback.
 _LOADERS = ("<frozen importlib", "<frozen zipimport")
 _SOURCE_READERS = ("tokenize", "linecache", "importlib.metadata")
+_CALLED_BY_USERS = (
+    *(__name__, "orca_core.functions.resources"),
+    *("orca_core.model.files", "orca_core.model.locations"),
+)
 _WRITING = os.O_WRONLY | os.O_TRUNC | os.O_CREAT | os.O_APPEND
 
 clock = itertools.count(1)
@@ -48,7 +51,7 @@ class _Log(NamedTuple):
 
 _logs: dict[int, _Log] = {}
 before_load: list[Callable[[FrameType], None]] = []
-"""Told of each function that is about to open a file outside any watched call."""
+"""Told of each function that is about to open its first file outside any watched call."""
 
 
 class Recording:
@@ -79,9 +82,6 @@ class Recording:
 _UNWATCHED = Recording(int, (), {})
 _context: ContextVar[Recording | None] = ContextVar("recording", default=None)
 _live: set[Recording] = set()
-_started: WeakKeyDictionary[threading.Thread, list[Recording]] = WeakKeyDictionary()
-drivers: WeakSet[threading.Thread] = WeakSet()
-"""Threads that run pipelines, and so never work for another thread's call."""
 
 
 @contextmanager
@@ -102,15 +102,10 @@ def recordings() -> list[Recording]:
     if own in _live:
         return [own]
     thread = threading.current_thread()
-    if not _live or thread.name.startswith("orca-") or thread in drivers:
+    if not _live or thread.name.startswith("orca-") or thread is threading.main_thread():
         return []
-    # A pool's thread, or one that outlived its call, may be working for any call in flight.
-    module = str(getattr(getattr(thread, "_target", None), "__module__", ""))
-    if module.startswith(("concurrent.futures", "multiprocessing.pool")):
-        return list(_live)
-    if thread not in _started:
-        return []
-    return [recording for recording in _started[thread] if recording in _live] or list(_live)
+    # Nothing says which call a thread works for, so unless it runs a pipeline, it works for all.
+    return list(_live) if all(map(_is_not_engine, _stack(sys._getframe()))) else []
 
 
 def loads_by(code: int) -> dict[tuple[str, str | None], Load]:
@@ -164,8 +159,10 @@ def _read(target: object, *, listing: bool = False) -> None:
         for recording, row in rows:
             recording.seen.setdefault(row, {}).setdefault(path, stamp)
         for frame in frames:
-            for listener in () if watching else before_load:
-                listener(frame)
+            # Each closure over the same code may have its own memo.
+            if not watching and (id(frame.f_code) not in _logs or frame.f_code.co_freevars):
+                for listener in before_load:
+                    listener(frame)
             loads = _logs.setdefault(id(frame.f_code), _Log(frame.f_code, {})).loads
             offset = min(frame.f_lasti, loads.get((path, stamp), Load(0, frame.f_lasti)).offset)
             loads[path, stamp] = Load(next(clock), offset)
@@ -191,9 +188,9 @@ def _keeping_frames(caller: FrameType, watching: list[Recording]) -> list[FrameT
 
 
 def _is_not_engine(frame: FrameType) -> bool:
-    """What a run reads for itself is not kept by the function that started the run."""
+    """What a run reads for itself belongs to no call, and is not kept by whoever started it."""
     name = str(frame.f_globals.get("__name__"))
-    return not name.startswith("orca_core.") or name == "orca_core.model.files"
+    return not name.startswith("orca_core.") or name in _CALLED_BY_USERS
 
 
 def _stack(frame: FrameType | None) -> Iterator[FrameType]:
@@ -202,23 +199,18 @@ def _stack(frame: FrameType | None) -> Iterator[FrameType]:
         frame = frame.f_back
 
 
-def _written(target: object) -> None:
-    path = _path(target) if _live else None
-    for recording in recordings() if path else ():
-        row = recording.current()
-        recording.written.add((row, str(path)))
-        recording.seen.get(row, {}).pop(str(path), None)
+def _written(target: object, folder: int = -1) -> None:
+    """Note a path that the call made or removed. One within an open `folder` cannot be placed."""
+    if _live and folder == -1 and (path := _path(target)):
+        for recording in recordings():
+            row = recording.current()
+            recording.written.add((row, path))
+            recording.seen.get(row, {}).pop(path, None)
 
 
-def _made_folder(target: Any, *_: object) -> None:
+def _made_folder(target: Any, mode: int, folder: int) -> None:
     if _live and not os.path.exists(target):
-        _written(target)
-
-
-def _thread_started(function: object, *_: object) -> None:
-    thread = getattr(function, "__self__", None)
-    if _live and isinstance(thread, threading.Thread) and (watching := recordings()):
-        _started[thread] = watching
+        _written(target, folder)
 
 
 def _listed(target: object) -> None:
@@ -238,10 +230,8 @@ _HANDLERS: dict[str, Callable[..., None]] = {
     "os.scandir": _listed,
     "sqlite3.connect": _connected,
     "os.mkdir": _made_folder,
-    "os.remove": lambda target, _: _written(target),
-    "os.rename": lambda _, target, *folders: _written(target),
-    "_thread.start_new_thread": _thread_started,
-    "_thread.start_joinable_thread": _thread_started,
+    "os.remove": _written,
+    "os.rename": lambda source, target, _, folder: _written(target, folder),
 }
 
 

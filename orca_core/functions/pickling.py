@@ -4,11 +4,12 @@ import builtins
 import functools
 import importlib
 import io
+import marshal
 import pickle
 import sys
 import threading
 import typing
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from enum import EnumType
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
@@ -70,7 +71,7 @@ class CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
     def __init__(self, file: io.BytesIO, extra_builtins: Namespace, substitute: Substitute) -> None:
         super().__init__(file, protocol=pickle.HIGHEST_PROTOCOL)
         self._substitute = substitute
-        self._builtins = _Made(_make_builtins, extra_builtins)
+        self.builtins = _Made(_make_builtins, extra_builtins)
         self._copies: dict[int, _Made] = {}
 
     def reducer_override(self, value: Any) -> Any:
@@ -79,6 +80,8 @@ class CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
             return _FRESH[kind], ()
         if (function := plain(value)) is not value:
             return _same, (function,)
+        if kind is CodeType:  # cloudpickle drops the file's name, which tracebacks need
+            return marshal.loads, (marshal.dumps(value),)
         if kind is FunctionType and (is_project_function(value) or not is_named(value)):
             return self._function(value)
         if kind is _LRU_CACHE and not is_named(value):
@@ -88,7 +91,7 @@ class CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
         if is_project_module(value):
             return _same, (self._copy(vars(value)),), [*self._all(vars(value))], None, None, _bind
         if kind is typing.TypeVar:
-            return functools.partial(kind, bound=value.__bound__), (value.__name__,)
+            return _type_variable, (value.__name__, value.__bound__)
         if kind is typing.NewType:
             return kind, (value.__name__, value.__supertype__)
         return super().reducer_override(value)
@@ -153,12 +156,12 @@ class CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
                 copy = _Made(importlib.import_module, owner["__name__"])
             else:
                 attributes = {name: owner[name] for name in _MODULE_ATTRIBUTES if name in owner}
-                copy = _Made(_make_module, attributes, self._builtins)
+                copy = _Made(_make_module, attributes, self.builtins)
             self._copies[id(owner)] = copy
         return self._copies[id(owner)]
 
 
-def _class(kind: type) -> tuple[Any, ...]:
+def _class(kind: Any) -> tuple[Any, ...]:
     """Reduce a class without cloudpickle's tracking, which would patch a warm worker's old copy."""
     make, args, (members, slots), *rest = _dynamic_class_reduce(kind)
     tracker = _get_or_create_tracker_id(kind)
@@ -167,9 +170,10 @@ def _class(kind: type) -> tuple[Any, ...]:
     if not isinstance(kind, EnumType):
         return make, args, (members, slots), *rest
     # What `__init__` gave each member is set directly, because the bare copy has no `__init__`.
+    variants: Mapping[str, object] = kind.__members__
     own = [
         (member, name, value)
-        for member in kind.__members__.values()  # type: ignore[var-annotated]
+        for member in variants.values()
         for name, value in vars(member).items()
         if not name.endswith("_")
     ]
@@ -218,6 +222,10 @@ def _make_builtins(extra: Namespace) -> Namespace:
         return modules[full if fromlist else full.partition(".")[0]]
 
     return vars(builtins) | extra | {SHIPPED: modules, "__import__": import_shipped}
+
+
+def _type_variable(name: str, bound: Any) -> object:
+    return typing.TypeVar(name, bound=bound)
 
 
 def _cached(function: Callable[..., Any], settings: dict[str, Any]) -> object:

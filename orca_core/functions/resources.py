@@ -1,5 +1,6 @@
 """Values that are dear to load, such as models and connections: loaded once per process."""
 
+import os
 import threading
 from collections.abc import Callable
 from functools import partial
@@ -47,8 +48,8 @@ class _Slot(Keeper):
             self.value, self._files, self.reset_at = MISSING, {}, next(opens.clock)
 
 
-# By the loader's name and arguments, so that an edited loader's value replaces the old one.
-_slots: dict[tuple[str, str], _Slot] = {}
+# By folder, loader's name and arguments, so that an edited loader's value replaces the old one.
+_slots: dict[tuple[str, str, str], _Slot] = {}
 _slots_lock = threading.RLock()
 
 
@@ -80,7 +81,7 @@ class Resource(Generic[T]):
         loader = self._loader
         with opens.unwatched():
             walk = survey(loader)
-            key = (_name(loader), survey((loader.args, loader.keywords)).digest)
+            key = (os.getcwd(), _name(loader), survey((loader.args, loader.keywords)).digest)
         with _slots_lock, opens.unwatched():
             if self._slot is None or self._slot.digest != walk.digest:
                 # A digest that leaves something out cannot show that two handles are alike.

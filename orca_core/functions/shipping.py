@@ -28,6 +28,7 @@ class _Parcel(NamedTuple):
     secrets: dict[str, str]
     code: frozenset[str]
     imports_by_name: bool
+    named_modules: set[str]
     body: bytes
 
 
@@ -43,7 +44,8 @@ def pack(function: object, *, ignore: Collection[str] = (), extra: object = None
 
     def dump(substitute: Substitute) -> bytes:
         buffer = io.BytesIO()
-        CodePickler(buffer, {INHERITED: files}, substitute).dump((function, extra))
+        pickler = CodePickler(buffer, {INHERITED: files}, substitute)
+        pickler.dump((pickler.builtins, function, extra, walk.classes))
         return buffer.getvalue()
 
     try:
@@ -60,7 +62,15 @@ def pack(function: object, *, ignore: Collection[str] = (), extra: object = None
     variables = {name: os.environ.get(name) for name in names}
     code = frozenset(flow_of(reached.__code__).digest for reached in walk.functions)
     parcel = _Parcel(
-        PYTHON, os.getpid(), frozenset(ignore), variables, known, code, walk.imports_by_name, body
+        PYTHON,
+        os.getpid(),
+        frozenset(ignore),
+        variables,
+        known,
+        code,
+        walk.imports_by_name,
+        walk.named_modules,
+        body,
     )
     return pickle.dumps(tuple(parcel))
 
@@ -83,11 +93,14 @@ def unpack(payload: bytes) -> tuple[Callable[..., Any], Any]:
             if is_project_module(module) and name not in ("__main__", "__mp_main__"):
                 del sys.modules[name]
     try:
-        function, extra = pickle.loads(parcel.body)
+        builtins, function, extra, classes = pickle.loads(parcel.body)
     except (ImportError, AttributeError) as error:
         raise FingerprintError(
             f"The worker cannot load the function: {error}. Install the same packages there."
         ) from error
+    builtins["__orca_classes__"] = classes  # some are found only through `__subclasses__`
+    if is_worker:
+        sys.modules.update({name: builtins[SHIPPED][name] for name in parcel.named_modules})
     with unwatched():
         for reached in survey(function, parcel.ignore).functions:
             if SHIPPED not in reached.__builtins__ and (
@@ -106,7 +119,9 @@ class _Triage:
 
     def __init__(self, walk: Walk, memos: list[Memo]) -> None:
         self._state = walk.effects.state
-        self._initial = {(id(m.state.owner), m.state.key): m.initial for m in memos}
+        self._initial = {
+            (id(m.state.owner), m.state.key): m.initial for m in memos if m.began_empty
+        }
 
     def __call__(self, owner: Any, name: str, value: Any, optional: bool) -> Any:
         try:

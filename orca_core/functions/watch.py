@@ -1,14 +1,13 @@
 """The files that calls read without declaring them."""
 
 import sys
-import threading
 from collections.abc import Callable, Collection
 from contextlib import AbstractContextManager
 
 from orca_core.functions.fingerprint.project import is_project_module
 from orca_core.functions.fingerprint.walk import survey
 from orca_core.functions.kept import Keeper, Memo, refresh
-from orca_core.functions.opens import Recording, Stamps, drivers, recordings, unwatched
+from orca_core.functions.opens import Recording, Stamps, unwatched
 from orca_core.model.digests import stamp_of
 
 __all__ = ["INHERITED", "Watch", "unwatched"]
@@ -25,8 +24,6 @@ class Watch:
     """
 
     def __init__(self, function: object, ignore: Collection[str] = ()) -> None:
-        if not recordings():
-            drivers.add(threading.current_thread())
         with unwatched():
             walk = survey(function, ignore)
             self._keepers: dict[Keeper, None] = dict.fromkeys(refresh(walk, ignore))

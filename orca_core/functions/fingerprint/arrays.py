@@ -66,7 +66,7 @@ def _arrow(value: Any) -> object | None:
 def _polars(value: Any) -> object | None:
     polars = sys.modules["polars"]
     if isinstance(value, polars.DataFrame):
-        return value.get_columns()
+        return list(value.get_columns())
     if not isinstance(value, polars.Series):
         return None
     # A category's code depends on what else the process has seen, and an object is an address.
@@ -88,7 +88,7 @@ def _pandas(value: Any) -> object | None:
 def _column(column: Any) -> object:
     dtype = column.dtype
     if isinstance(dtype, sys.modules["numpy"].dtype):
-        return column.to_numpy()
+        return [column.to_numpy()]
     levels = (dtype.categories, dtype.ordered) if str(dtype) == "category" else None
     return str(dtype), levels, column.tolist()
 

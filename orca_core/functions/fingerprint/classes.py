@@ -22,6 +22,8 @@ def members_of(kind: type) -> dict[str, Any]:
         for name, member in vars(kind).items()
         if name not in _BOOKKEEPING and not name.startswith(("__pydantic_", "__attrs_"))
     }
+    if any(members.get("__init__") is base.__init__ for base in kind.__mro__[1:]):  # type: ignore[misc]
+        del members["__init__"]  # a protocol copies it into each subclass on first use
     if isinstance(kind, EnumType):
         # Its look-up tables grow as flags are combined.
         members = {

@@ -5,7 +5,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from functools import cached_property, partial
-from types import CellType, CodeType, FunctionType, MethodType, ModuleType
+from types import BuiltinMethodType, CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
 from orca_core.functions.fingerprint.bytecode import parameters
@@ -128,7 +128,7 @@ class Effects:
             if isinstance(call := type(callee).__call__, FunctionType):
                 self._enter(call, [[callee], *given], keywords, runs, caller)
             self._enter(peek(callee, "__wrapped__"), args, keywords, runs, caller)
-        elif is_project_function(callee) or not is_named(callee):
+        elif is_project_function(callee) or (callee.__closure__ and not is_named(callee)):
             code = callee.__code__
             bound = {name: [value] for name, value in defaults_of(callee).items()}
             bound |= dict(zip(code.co_varnames[: code.co_argcount], given, strict=False))
@@ -163,7 +163,10 @@ class Effects:
             return scope.arguments.get(path.root, [])
         value = path.root
         if path.kind == "import":
-            value = project_module(value, scope.globals) or sys.modules.get(value, MISSING)
+            module = project_module(value, scope.globals) if self._follow_calls else None
+            value = module or sys.modules.get(value, MISSING)
+        elif path.kind == "prefix":
+            value = MISSING
         elif path.kind != "constant":
             owner = scope.cells[value] if path.kind == "cell" else scope.globals
             value = peek(owner, value)
@@ -221,6 +224,9 @@ class Effects:
             if callee is os.getenv or callee is secret:
                 names = self.secrets if callee is secret else self.variables
                 names.update(key for key in self._keys(scope, first) if isinstance(key, str))
+            elif isinstance(callee, BuiltinMethodType) and callee.__name__ in _MUTATORS:
+                if scope.runs and isinstance(callee.__self__, CONTAINERS):  # log = CALLS.append
+                    self.mark(callee.__self__, WHOLE, call.callee.names[-1]).listed = True
             else:
                 self._enter(callee, args[:split], keywords, scope.runs, (call.site, scope.callee))
         if call.callee == Path("global", "next") and first:
@@ -228,7 +234,7 @@ class Effects:
         how, method = call.callee.steps[-1] if call.callee.steps else (None, None)
         if how == "." and method in _MUTATORS:
             owner = call.callee._replace(steps=call.callee.steps[:-1])
-            keys = [first] if method in _KEYED_MUTATORS else [None]
+            keys = [first if method in _KEYED_MUTATORS else None]
             if method == "update" and not split:
                 keys = [Path("constant", name) for name in call.keywords]
             for key in keys:

@@ -23,8 +23,8 @@ _NULL = object()
 class Path(NamedTuple):
     """A way to a value, such as `config.TABLE[key]`.
 
-    `kind` is global, cell, parameter, import or constant. A step is (".", name), ("[", key), or
-    ("*", None) for any item. A key is a constant, or the path of one.
+    `kind` is global, cell, parameter, import, constant, or prefix for text whose start is known.
+    A step is (".", name), ("[", the key's path), or ("*", None) for any item.
     """
 
     kind: str
@@ -77,7 +77,6 @@ class Flow:
     calls: list[Call] = field(default_factory=list)
     writes: list[Write] = field(default_factory=list)
     attributes: set[str] = field(default_factory=set)
-    strings: set[str] = field(default_factory=set)
 
 
 _flows: dict[int, Flow] = {}
@@ -90,6 +89,8 @@ def flow_of(code: CodeType) -> Flow:
         flow = Flow(code_digest(code))
         variables: dict[str, Any] = {name: Path("cell", name) for name in code.co_freevars}
         variables |= {name: Path("parameter", name) for name in parameters(code)}
+        if "__class__" in code.co_freevars:  # `super()` reads it without an instruction
+            flow.reads[variables["__class__"]] = None
         _Machine(code, flow, variables, None).run()
         _flows[id(code)] = flow
         finalize(code, _flows.pop, id(code), None)
@@ -103,6 +104,12 @@ def _assignments(code: CodeType) -> Counter[str]:
         if isinstance(inner, CodeType):
             counts.update({k: n for k, n in _assignments(inner).items() if k in inner.co_freevars})
     return counts
+
+
+def _prefix(start: object) -> Path | None:
+    if isinstance(start, Path) and start.kind in ("constant", "prefix") and not start.steps:
+        return Path("prefix", start.root) if isinstance(start.root, str) else None
+    return None
 
 
 class _Machine:
@@ -155,8 +162,8 @@ class _Machine:
     def _step(self, op: Op, index: int) -> None:
         name, value, push = op.name, op.value, self.stack.append
         if name in ("LOAD_GLOBAL", "LOAD_NAME"):
-            push(self._read(Path("global", value), index))
             self.stack += [_NULL] * (op.effect - 1)
+            push(self._read(Path("global", value), index))
         elif name in ("LOAD_FAST", "LOAD_DEREF"):
             push(self._load(value, index))
         elif name == "LOAD_CONST":
@@ -170,7 +177,9 @@ class _Machine:
             push(self._item(*self._pop(2)))
         elif name == "BINARY_OP" and value in ("+", "+=", "-", "-="):
             left, _ = self._use(*self._pop(2))
-            push(left if isinstance(left, _Sum) else _Sum(left) if left else None)
+            push(_prefix(left) or (_Sum(left) if isinstance(left, Path) else left))
+        elif name == "BUILD_STRING":
+            push(_prefix(self._use(*self._pop(value))[0]))
         elif name == "CONTAINS_OP":
             self._use(self._item(*reversed(self._pop(2))))
             push(None)
@@ -237,8 +246,6 @@ class _Machine:
     def _constant(self, op: Op) -> Path | None:
         if isinstance(op.value, CodeType):
             self.nested.append((op.value, self._site(op)))
-        elif isinstance(op.value, str):
-            self.flow.strings.add(op.value)
         return Path("constant", op.value) if isinstance(op.value, str | int | tuple) else None
 
     def _item(self, owner: Any, key: Any) -> Path | None:

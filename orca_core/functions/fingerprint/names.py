@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from orca_core.functions.fingerprint.effects import cells_of
 from orca_core.functions.fingerprint.flow import Flow, Path
 from orca_core.functions.fingerprint.project import (
+    Namespace,
     absolute,
     is_project_module,
     project_module,
@@ -61,22 +62,31 @@ def look_up(function: FunctionType, path: Path) -> Lookup:
 
 
 def computed_lookups(function: FunctionType, flow: Flow, ignore: Collection[str]) -> Computed:
-    """Err on the side of too much: every module that a string in the code names or begins."""
+    """Err on the side of too much: every module that a name, or the start of one, could mean."""
     namespace = function.__globals__
     builtins = {path.root for path in flow.reads if path.root not in namespace} - {*ignore}
-    names = {name for path in flow.reads for name in path.names} - {*ignore}
-    by_table = "modules" in names and any(p.names[:2] == ["sys", "modules"] for p in flow.reads)
-    own = bool(builtins & _SEE_GLOBALS) or (by_table and "__name__" in names)
-    if not by_table and not names & _IMPORT_BY_NAME:
-        return Computed(own, [], False)
-    constants = [namespace.get(path.root) for path in flow.reads if path.kind == "global"]
-    texts = flow.strings | {text for text in constants if isinstance(text, str)}
-    modules = []
-    for text in sorted(texts - {namespace.get("__name__")}):
-        name = text.rstrip(".")
-        is_name = all(map(str.isidentifier, name.lstrip(".").split(".")))
-        if is_name and (module := project_module(name, namespace)):
-            children = pkgutil.iter_modules(getattr(module, "__path__", []), f"{module.__name__}.")
-            found = [project_module(c.name, namespace) for c in children if "__" not in c.name]
-            modules += [module, *filter(None, found)]
-    return Computed(own, modules, not modules and not own)
+    keys = [
+        call.args[0] if call.args else None
+        for call in flow.calls
+        if call.callee.names[-1] in _IMPORT_BY_NAME and call.callee.names[-1] not in ignore
+    ]
+    keys += [p.steps[1][1] for p in flow.uses if p.names[:2] == ["sys", "modules"] and p.steps[1:]]
+    found = [_modules(key, namespace) if isinstance(key, Path) else None for key in keys]
+    modules = [module for group in found for module in group or ()]
+    return Computed(bool(builtins & _SEE_GLOBALS), modules, None in found)
+
+
+def _modules(key: Path, namespace: Namespace) -> list[ModuleType] | None:
+    """The project's modules that `key` may name, or None if it could be any."""
+    text = namespace.get(key.root) if key.kind == "global" else key.root
+    if key.steps or key.kind not in ("global", "constant", "prefix") or not isinstance(text, str):
+        return None
+    names = [text]
+    if key.kind == "prefix":
+        parent = text.rpartition(".")[0]
+        if not parent:
+            return None
+        folders = getattr(project_module(parent, namespace), "__path__", [])
+        children = (child.name for child in pkgutil.iter_modules(folders, f"{parent}."))
+        names = [name for name in children if name.startswith(text) and "__" not in name]
+    return [module for name in names if (module := project_module(name, namespace))]

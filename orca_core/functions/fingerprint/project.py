@@ -20,7 +20,7 @@ _LIBRARY_ROOTS = (
     "<frozen ",
 )
 _PACKAGE_FOLDERS = (f"{os.sep}site-packages{os.sep}", f"{os.sep}dist-packages{os.sep}")
-_HEAP_TYPE = 1 << 9
+_IMMUTABLE_TYPE = 1 << 8  # only native classes are
 _NOTEBOOK_NAMES = frozenset({"In", "Out", "exit", "quit", "get_ipython", "open"})
 
 Namespace = dict[str, Any]
@@ -62,9 +62,15 @@ def is_project_function(function: FunctionType) -> bool:
     return not is_library_source(file)
 
 
+def is_project_class(kind: type) -> bool:
+    """Whether no library defines or makes this class."""
+    module = sys.modules.get(kind.__module__)
+    return not is_named(kind) and (module is None or is_project_module(module))
+
+
 def is_named(value: Any) -> bool:
     """Whether a library offers this function or class under its name, which then says it all."""
-    if isinstance(value, type) and not value.__flags__ & _HEAP_TYPE:
+    if isinstance(value, type) and value.__flags__ & _IMMUTABLE_TYPE:
         return True
     found: Any = sys.modules.get(value.__module__)
     if found is None or is_project_module(found):

@@ -9,7 +9,7 @@ from types import CellType, MemberDescriptorType
 from typing import Any
 
 from orca_core.functions.fingerprint.flow import Site
-from orca_core.functions.fingerprint.project import is_named
+from orca_core.functions.fingerprint.project import is_project_class
 
 MISSING: Any = object()
 WHOLE: Any = object()
@@ -24,21 +24,28 @@ _STATEFUL_PACKAGES = frozenset(
         *("loguru", "structlog", "tqdm", "filelock"),
     }
 )
-_STATEFUL_SUFFIXES = (
-    *("Connection", "Client", "Session", "Engine", "Pool", "PoolManager"),
-    *("Logger", "Lock", "Console"),
+_STATEFUL_SUFFIXES = ("Connection", "Client", "Logger", "Lock")
+# Elsewhere, a "Session", an "Engine" or a "Pool" may well be a model or data.
+_STATEFUL_CLASSES = frozenset(
+    {
+        *("requests.Session", "boto3.Session", "boto3.ServiceResource", "aiohttp.ClientSession"),
+        *("sqlalchemy.Engine", "sqlalchemy.Session", "urllib3.PoolManager", "rich.Console"),
+        "_io._IOBase",
+    }
 )
 
 
 @lru_cache(maxsize=1024)
 def is_stateful(kind: type) -> bool:
-    """Whether instances are loggers, locks, connections or the like."""
-    return is_named(kind) and any(
-        base.__module__.partition(".")[0] in _STATEFUL_PACKAGES
-        or base.__name__.endswith(_STATEFUL_SUFFIXES)
-        or base is io.IOBase.__base__
-        for base in kind.__mro__
-        if kind not in (io.StringIO, io.BytesIO)
+    """Whether instances are a library's loggers, locks, connections or the like."""
+    if kind in (io.StringIO, io.BytesIO) or is_project_class(kind):
+        return False
+    bases = [(str(base.__module__).partition(".")[0], base.__name__) for base in kind.__mro__]
+    return any(
+        package in _STATEFUL_PACKAGES
+        or name.endswith(_STATEFUL_SUFFIXES)
+        or f"{package}.{name}" in _STATEFUL_CLASSES
+        for package, name in bases
     )
 
 

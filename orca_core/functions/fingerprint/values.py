@@ -37,7 +37,7 @@ from orca_core.model.files import Directory, File
 MAX_NESTING = 100
 STATE = ("state",)
 _SCALARS = frozenset({int, float, bool, complex, bytes, str, type(None)})
-_VIEWS = (type({}.keys()), type({}.values()), type({}.items()))
+_VIEWS: tuple[type, ...] = (type({}.keys()), type({}.values()), type({}.items()))
 
 
 class UnhashableError(Exception):
@@ -92,7 +92,7 @@ class Encoder(ABC):
 
     def attributes(self, owner: object, attributes: Mapping[str, Any]) -> object:
         """The token of an object's attributes, less those that are state or ignored."""
-        tokens = []
+        tokens: list[object] = []
         for name in sorted(attributes, key=str):
             value = attributes[name]
             if name in ("__dict__", "__pydantic_private__") and isinstance(value, dict):
@@ -108,7 +108,7 @@ class Encoder(ABC):
         return list(map(self.token, items))
 
     def _content(self, value: Any, name: str) -> object:
-        kind = type(value)
+        kind: type = type(value)
         if kind in (list, tuple, *_VIEWS):
             return kind.__name__, self._sequence(list(value))
         if kind in (set, frozenset):
@@ -217,7 +217,11 @@ class Encoder(ABC):
         else:
             state = self.token(state)
         entries = [pair for pair in pairs or () if (id(value), pair[0]) not in self.effects.state]
-        rest = self._sequence(args), self._sequence(list(items or ())), self._sequence(entries)
+        rest = (
+            self._sequence(args or ()),
+            self._sequence(list(items or ())),
+            self._sequence(entries),
+        )
         return self.token(build), state, rest
 
     def _mark_cached_properties(self, value: object) -> None:

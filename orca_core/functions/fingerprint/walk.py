@@ -47,11 +47,12 @@ class Walk(Encoder):
         self.problems: list[tuple[str, UnhashableError]] = []
         self.functions: list[FunctionType] = []
         self.imports_by_name = False  # whether any module at all might be imported
+        self.named_modules: set[str] = set()  # those that may be taken from `sys.modules`
         self._contents: dict[tuple[str, int], object] = {}
         self._counts: Counter[str] = Counter()
         self._labels: dict[object, tuple[tuple[str, int], object]] = {}
         self._queue: deque[tuple[tuple[str, int], str, Callable[[], object], bool]] = deque()
-        self._classes: list[type] = []
+        self.classes: list[type] = []
         self._attributes: set[str] = set()
         self._in_data = False
         self._root: object = None
@@ -84,7 +85,7 @@ class Walk(Encoder):
             self._drain()
             self._follow_classes()
         if self._attributes & {"__doc__", "getdoc"}:
-            self.add("docstrings", [str(code.__doc__) for code in self.functions + self._classes])
+            self.add("docstrings", [str(code.__doc__) for code in self.functions + self.classes])
         for name in self.effects.variables:
             if name not in self.ignore and (id(os.environ), name) not in self.effects.state:
                 self.add(f"environment variable `{name}`", os.environ.get(name))
@@ -186,14 +187,17 @@ class Walk(Encoder):
     def _read(self, found: Lookup) -> object:
         if found.library is not None:
             return self._library(found.library)
-        if any(name in self.ignore for _, name, _ in found.steps):
-            return STATE
-        owner, name, value = found.steps[-1]
-        return self._variable(owner, name if type(owner) is dict else "cell_contents", name, value)
+        for owner, name, value in found.steps:
+            key = name if type(owner) is dict else "cell_contents"
+            if name in self.ignore or (id(owner), key) in self.effects.state:
+                return STATE
+            last = (owner, key, name, value)
+        return self._variable(*last)
 
     def _computed(self, function: FunctionType, flow: Flow) -> object:
         lookups = computed_lookups(function, flow, self.ignore)
         self.imports_by_name |= lookups.imports
+        self.named_modules.update(module.__name__ for module in lookups.modules)
         namespaces = [function.__globals__] * lookups.own + list(map(vars, lookups.modules))
         return list(map(self._namespace, namespaces))
 
@@ -217,7 +221,7 @@ class Walk(Encoder):
         return self._library(function.__globals__.get("__name__")), own_code, tokens
 
     def _class(self, kind: type) -> object:
-        self._classes.append(kind)
+        self.classes.append(kind)
         members = members_of(kind)
         methods = {k: members.pop(k) for k, v in list(members.items()) if hasattr(v, "__get__")}
         code = self.token((type(kind), kind.__bases__)), self.attributes(kind, methods)
@@ -240,14 +244,14 @@ class Walk(Encoder):
         known, self._in_data = -1, False
         while known != len(self.effects.attributes):
             known = len(self.effects.attributes)
-            for kind in self._classes:
+            for kind in self.classes:
                 for name, member in list(vars(kind).items()):
                     special = name.startswith("__") and name not in _CONSTRUCTORS
                     if special or name in self.effects.attributes:
                         for function in _functions_in(kind, member):
                             self.effects.visit(function)
         if "__subclasses__" in self._attributes:
-            for kind in self._classes:
+            for kind in self.classes:
                 make = partial(self.token, type.__subclasses__(kind))
                 self._part((kind, kind), f"subclasses of `{_title(kind)}`", "", make, False)
 
