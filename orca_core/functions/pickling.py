@@ -1,9 +1,11 @@
 """Pickle the project's code by value, so that a worker needs none of its files."""
 
+import ast
 import builtins
 import functools
 import importlib
 import io
+import itertools
 import marshal
 import pickle
 import sys
@@ -90,6 +92,8 @@ class CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
             return _class(value)
         if is_project_module(value):
             return _same, (self._copy(vars(value)),), [*self._all(vars(value))], None, None, _bind
+        if kind is itertools.count:  # no longer picklable from Python 3.14
+            return kind, ast.literal_eval(repr(value).removeprefix("count")[:-1] + ",)")
         if kind is typing.TypeVar:
             return _type_variable, (value.__name__, value.__bound__)
         if kind is typing.NewType:

@@ -12,7 +12,7 @@ from orca_core.errors import FingerprintError
 from orca_core.functions import secrets
 from orca_core.functions.fingerprint import PYTHON
 from orca_core.functions.fingerprint.flow import flow_of
-from orca_core.functions.fingerprint.project import SHIPPED, is_project_module
+from orca_core.functions.fingerprint.project import SHIPPED, builtins_of, is_project_module
 from orca_core.functions.fingerprint.state import MISSING, WHOLE
 from orca_core.functions.fingerprint.walk import Walk, survey
 from orca_core.functions.kept import Memo, refresh
@@ -94,16 +94,17 @@ def unpack(payload: bytes) -> tuple[Callable[..., Any], Any]:
                 del sys.modules[name]
     try:
         builtins, function, extra, classes = pickle.loads(parcel.body)
-    except (ImportError, AttributeError) as error:
+    except (ImportError, *UNPICKLABLE) as error:
         raise FingerprintError(
-            f"The worker cannot load the function: {error}. Install the same packages there."
+            f"The worker cannot load the function: {error}. Install the same packages there, "
+            "and create what does not survive pickling with orca.resource(loader, *args)."
         ) from error
     builtins["__orca_classes__"] = classes  # some are found only through `__subclasses__`
     if is_worker:
         sys.modules.update({name: builtins[SHIPPED][name] for name in parcel.named_modules})
     with unwatched():
         for reached in survey(function, parcel.ignore).functions:
-            if SHIPPED not in reached.__builtins__ and (
+            if SHIPPED not in builtins_of(reached.__globals__) and (
                 flow_of(reached.__code__).digest not in parcel.code
             ):
                 raise FingerprintError(

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Collection
 from contextlib import AbstractContextManager
 
-from orca_core.functions.fingerprint.project import is_project_module
+from orca_core.functions.fingerprint.project import builtins_of, is_project_module
 from orca_core.functions.fingerprint.walk import survey
 from orca_core.functions.kept import Keeper, Memo, refresh
 from orca_core.functions.opens import Recording, Stamps, unwatched
@@ -31,7 +31,7 @@ class Watch:
         self._imports_by_name = walk.imports_by_name
         self._files: Stamps = {}
         for reached in walk.functions:
-            self._files |= reached.__builtins__.get(INHERITED, {})
+            self._files |= builtins_of(reached.__globals__).get(INHERITED, {})
 
     def calls(self, current: Callable[[], int]) -> AbstractContextManager[dict[int, Stamps]]:
         """Attribute each file read in this thread or task, or in its threads, to row `current()`.

@@ -39,6 +39,10 @@ KEEPERS = {
         "T, READY = [], False\ndef table():\n global READY\n"
         " if not READY:\n  T.append(read('table') * GAIN)\n  READY = True\n return T[0]"
     ),
+    "stored by a helper": (
+        "MEMO = {}\ndef put(value): MEMO['t'] = value\ndef table():\n"
+        " if not MEMO: put(read('table') * GAIN)\n return MEMO['t']"
+    ),
     "decorator": (
         "def memoize(g):\n cache = {}\n def wrapper(*a):\n"
         "  if a not in cache: cache[a] = g(*a)\n  return cache[a]\n return wrapper\n"
@@ -93,7 +97,7 @@ def test_a_kept_file_counts_for_every_row_and_is_renewed(kind, tmp_path):
     assert run(f) == ([400, 401], [{"row0"}, {"row1"}], {"table"})
 
 
-@pytest.mark.parametrize("kind", sorted(KEEPERS.keys() - {"lazy attribute"}))
+@pytest.mark.parametrize("kind", sorted(KEEPERS.keys() - {"lazy attribute", "stored by a helper"}))
 def test_a_file_kept_by_a_direct_call_is_known(kind, tmp_path):
     f = define(KEEPERS[kind] + USER)
     f(0)
@@ -130,7 +134,9 @@ def test_a_cache_is_renewed_when_another_function_renewed_the_one_below(tmp_path
 def test_logs_and_counters_keep_nothing_and_are_left_alone(tmp_path):
     f = define(
         "CALLS, N, BY = [], 0, {}\ndef f(x):\n global N\n y = read(f'row{x}')\n"
-        " CALLS.append(y); N += 1; BY[x] = BY.get(x, 0) + 1\n return y"
+        " CALLS.append(y); N += 1; BY[x] = BY.get(x, 0) + 1\n"
+        " ROWS.append(x); assert ROWS\n return y",
+        ROWS=[],
     )
     assert run(f) == ([0, 1], [{"row0"}, {"row1"}], set())
     (tmp_path / "row1").write_text("22")

@@ -102,9 +102,9 @@ def code_digest(code: CodeType, names: dict[str, int] | None = None) -> str:
             name, value = _threaded(ops, position, op)
         elif op.is_variable:
             value = names.setdefault(f"{id(code) if 'FAST' in name else ''} {value}", len(names))
-        elif name.endswith("_GLOBAL"):
-            value = names.setdefault(value, len(names))
-        elif name == "IMPORT_NAME" or _is_class_label(ops, index):
+        elif name.endswith("_GLOBAL") or name == "IMPORT_NAME":
+            value = names.setdefault(f"{name == 'IMPORT_NAME'}:{value}", len(names))
+        elif _is_class_label(ops, index):
             value = None
         else:
             value = _constant(value, names)

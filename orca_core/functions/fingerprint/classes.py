@@ -11,6 +11,7 @@ _BOOKKEEPING = frozenset(
         *("__firstlineno__", "__static_attributes__", "__annotations__", "__signature__"),
         *("__annotate_func__", "__annotations_cache__", "__abstractmethods__", "_abc_impl"),
         *("__dataclass_params__", "__orig_bases__", "__parameters__", "__protocol_attrs__"),
+        "__classdictcell__",
     }
 )
 

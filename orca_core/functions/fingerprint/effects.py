@@ -254,10 +254,14 @@ class Effects:
         for owner, key in self._places(scope, target, method) if scope.runs else ():
             state = self.mark(owner, key, target.names[-1])
             state.listed |= bool(scope.globals)
-            if site:
+            if not site or owner is os.environ:
+                continue
+            if value and value.kind == "parameter":
+                # The value was not read here, but the caller may have read it.
+                state.writers[site._replace(branch_end=0)] = scope.callee
+                state.writers.update([scope.caller] if scope.caller else [])
+            else:
                 state.writers[site] = scope.callee
-                if scope.caller and value and value.kind == "parameter":
-                    state.writers.setdefault(*scope.caller)
 
     def _places(self, scope: Scope, target: Path, method: bool) -> Iterator[tuple[Any, Any]]:
         if not target.steps:

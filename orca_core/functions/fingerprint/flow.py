@@ -15,7 +15,7 @@ from orca_core.functions.fingerprint.bytecode import (
 )
 
 FOREVER = 1 << 62
-_PUSH_NOTHING = ("POP_", "STORE_", "DELETE_", "JUMP", "RETURN_VALUE", "RAISE", "END_FOR", "KW_")
+_PUSH_NOTHING = ("POP_", "STORE_", "DELETE_", "JUMP", "RAISE", "END_FOR", "KW_")
 _WRITE_ONLY = frozenset({"append", "appendleft", "add", "extend", "insert", "update", "clear"})
 _NULL = object()
 
@@ -204,6 +204,8 @@ class _Machine:
             self.stack += [*items, items[0]] if op.name == "COPY" else items
         elif op.name == "FOR_ITER":
             self.stack += [None, self._item(self._use(*self._pop(1))[0], None)]
+        elif op.name == "RETURN_VALUE":
+            self._use(*self._pop(1))
         elif op.name.startswith(_PUSH_NOTHING):
             self._use(*self._pop(max(-op.effect, 0)))
         elif op.name.startswith(("LOAD_", "BUILD_")) and op.effect > 0:

@@ -49,6 +49,11 @@ def is_project_namespace(namespace: Mapping[str, Any]) -> bool:
     return package not in sys.stdlib_module_names and package not in sys.builtin_module_names
 
 
+def is_globals(value: object) -> bool:
+    """Whether `value` is the dict that holds a module's variables."""
+    return type(value) is dict and "__builtins__" in value and "__name__" in value
+
+
 def is_project_module(value: object) -> bool:
     """Whether `value` is a module of the project."""
     return issubclass(type(value), ModuleType) and is_project_namespace(vars(value))
@@ -112,11 +117,16 @@ def absolute(name: str, namespace: Namespace) -> str:
     return importlib.util.resolve_name(name, package) if package else name
 
 
+def builtins_of(namespace: Namespace) -> Namespace:
+    """The builtins that the code in `namespace` sees. A script has the module, not its dict."""
+    builtins = namespace.get("__builtins__", {})
+    return builtins if isinstance(builtins, dict) else builtins.__dict__
+
+
 def project_module(name: str, namespace: Namespace) -> ModuleType | None:
     """Import a module now, as a call would later. None for a library's or a missing one."""
     name = absolute(name, namespace)
-    builtins = namespace.get("__builtins__")
-    shipped: dict[str, ModuleType] = builtins.get(SHIPPED, {}) if type(builtins) is dict else {}
+    shipped: dict[str, ModuleType] = builtins_of(namespace).get(SHIPPED, {})
     if name in shipped:
         return shipped[name]
     if name in sys.modules:

@@ -9,7 +9,7 @@ import sys
 import weakref
 from abc import ABC, abstractmethod
 from collections import OrderedDict, defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from enum import Enum
 from functools import cached_property, partial
 from pathlib import PurePath
@@ -28,7 +28,7 @@ from orca_core.functions.fingerprint.arrays import content_of
 from orca_core.functions.fingerprint.bytecode import digest
 from orca_core.functions.fingerprint.effects import Effects
 from orca_core.functions.fingerprint.flow import FOREVER, Site, flow_of
-from orca_core.functions.fingerprint.project import is_named, is_ours, plain
+from orca_core.functions.fingerprint.project import is_globals, is_named, is_ours, plain
 from orca_core.functions.fingerprint.state import MISSING, WHOLE, is_stateful, peek
 from orca_core.functions.secrets import mask, revealed
 from orca_core.model.digests import digest_of
@@ -113,6 +113,8 @@ class Encoder(ABC):
             return kind.__name__, self._sequence(list(value))
         if kind in (set, frozenset):
             return kind.__name__, self._unordered(value)
+        if is_globals(value):
+            return "globals"  # as libraries hold them, to resolve annotations
         if kind in (dict, OrderedDict, MappingProxyType):
             return kind.__name__, self._mapping(value)
         if isinstance(value, File | Directory):
@@ -147,7 +149,10 @@ class Encoder(ABC):
             mapping = {key: item for key, item in mapping.items() if (owner, key) not in state}
         return self._sequence(list(mapping)), self._sequence(list(mapping.values()))
 
-    def _unordered(self, items: Iterable[Any]) -> object:
+    def _unordered(self, items: Collection[Any]) -> object:
+        kinds = set(map(type, items))
+        if kinds in ({int}, {str}):
+            return kinds.pop().__name__, sorted(map(self.token, items))  # type: ignore[type-var]
         return sorted(digest(self.token(item)) for item in items)
 
     def _parts(self, value: Any) -> object | None:

@@ -5,8 +5,7 @@ import sys
 import typing
 from collections import Counter, deque
 from collections.abc import Callable, Collection, Iterator
-from enum import Enum
-from functools import partial
+from functools import cached_property, partial
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -19,6 +18,7 @@ from orca_core.functions.fingerprint.project import (
     OURS,
     Namespace,
     innermost,
+    is_globals,
     is_named,
     is_project_function,
     is_project_module,
@@ -151,6 +151,8 @@ class Walk(Encoder):
         value = plain(value)
         if isinstance(value, FunctionType | type | ModuleType):
             return self.refer(value)
+        if is_globals(value):
+            return self._namespace(value)
         if value is MISSING:
             return "builtin", name
         if name in ("__name__", "__package__"):
@@ -223,7 +225,7 @@ class Walk(Encoder):
     def _class(self, kind: type) -> object:
         self.classes.append(kind)
         members = members_of(kind)
-        methods = {k: members.pop(k) for k, v in list(members.items()) if hasattr(v, "__get__")}
+        methods = {k: members.pop(k) for k in list(members) if hasattr(type(members[k]), "__get__")}
         code = self.token((type(kind), kind.__bases__)), self.attributes(kind, methods)
         annotations = self.token(annotations_of(kind))
         self._in_data = True
@@ -261,8 +263,10 @@ def _functions_in(kind: type, member: object) -> Iterator[object]:
         yield member.__get__(None, kind)
     elif isinstance(member, property):
         yield member.fget
-    elif not isinstance(member, type | Enum):
-        yield getattr(member, "func", member) if hasattr(member, "attrname") else member
+    elif isinstance(member, cached_property):
+        yield member.func
+    elif not isinstance(member, type):
+        yield member
 
 
 def _title(code: FunctionType | type) -> str:

@@ -1,6 +1,7 @@
 import io
 import json
 import logging
+import os
 import subprocess
 import sys
 import threading
@@ -66,7 +67,7 @@ def test_a_script_a_module_and_a_notebook_agree(tmp_path):
     )
     done = subprocess.run(
         [sys.executable, tmp_path / "script.py"],
-        env={"IPYTHONDIR": str(tmp_path / "ipython")},
+        env=os.environ | {"IPYTHONDIR": str(tmp_path / "ipython")},
         capture_output=True,
         text=True,
         check=True,
@@ -79,6 +80,13 @@ def test_an_unhashable_global_is_named_and_can_be_ignored():
     with pytest.raises(FingerprintError, match=r"`VALUE`.*generator.*resource.*ignore.*version"):
         fingerprint(function)
     assert fingerprint(function, ignore=["VALUE"]) == fingerprint(holding(1), ignore=["VALUE"])
+
+
+def test_globals_that_a_decorator_holds_do_not_count():
+    source = "import pydantic\nOTHER = 1\n@pydantic.validate_call\ndef score(x: int): return x + 2"
+    digest = fingerprint(define(source)).digest
+    assert fingerprint(define(source.replace("1", "3"))).digest == digest
+    assert fingerprint(define(source.replace("2", "3"))).digest != digest
 
 
 def test_deep_values_are_refused_and_shared_ones_are_hashed_once():
