@@ -1,1 +1,22 @@
-"""Row-cached, traceable pipelines."""
+"""Row-cached, traceable pipelines. `orca_core.api` lists the public names.
+
+They load together on the first use of any, so that `orca --help` does not wait for Polars.
+"""
+
+from importlib import import_module
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from orca_core.api import *  # noqa: F403
+else:
+
+    def __getattr__(name: str) -> object:
+        public = name == "__all__" or not (name.startswith("_") or find_spec(f"{__name__}.{name}"))
+        if not public or not hasattr(api := import_module("orca_core.api"), name):
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        globals().update({each: getattr(api, each) for each in ("__all__", *api.__all__)})
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return list(__getattr__("__all__"))

@@ -20,6 +20,7 @@ DIGEST_FIELD = "__orca_digest"
 
 _SLICE_BYTES = 16 << 20
 _WORD = 2**64
+_SHIFT = pl.Series([_WORD], dtype=pl.UInt128)
 
 
 def digest_rows(columns: Sequence[pl.Series], header: object, height: int = 0) -> pl.Series:
@@ -34,7 +35,9 @@ def digest_rows(columns: Sequence[pl.Series], header: object, height: int = 0) -
     if step >= height:
         return _rows(columns, height, seed)
     slices = (
-        _rows([c.slice(at, step) if len(c) > 1 else c for c in columns], min(step, height - at), seed)
+        _rows(
+            [c.slice(at, step) if len(c) > 1 else c for c in columns], min(step, height - at), seed
+        )
         for at in range(0, height, step)
     )
     return pl.concat(slices, rechunk=True)
@@ -43,7 +46,7 @@ def digest_rows(columns: Sequence[pl.Series], header: object, height: int = 0) -
 def hash_rows(columns: Sequence[pl.Series], header: object) -> pl.Series:
     """`digest_rows` as 16 big-endian bytes per row."""
     digests = digest_rows(columns, header, max(map(len, columns), default=1))
-    return _hex_order(digests)
+    return to_bytes(digests)
 
 
 def sum_hashes(digests: pl.Series) -> int:
@@ -60,17 +63,18 @@ def digest_cells(column: pl.Series) -> pl.Series:
 
 def split_words(digests: pl.Series) -> list[pl.Series]:
     """The low and the high half of 128-bit integers, as Int64."""
-    halves = [digests, digests // _WORD]
+    halves = [digests, digests // _SHIFT]
     return [half.cast(pl.Int64, wrap_numerical=True) for half in halves]
 
 
 def join_words(low: pl.Series, high: pl.Series) -> pl.Series:
     """The inverse of `split_words`."""
     low, high = (half.reinterpret(signed=False).cast(pl.UInt128) for half in (low, high))
-    return high * _WORD + low
+    return high * _SHIFT + low
 
 
-def _hex_order(digests: pl.Series) -> pl.Series:
+def to_bytes(digests: pl.Series) -> pl.Series:
+    """128-bit integers as 16 big-endian bytes each."""
     swapped = _concatenated(split_words(digests), None).bin.reinterpret(
         dtype=pl.UInt128, endianness="big"
     )
@@ -148,7 +152,9 @@ def _concatenated(words: Sequence[pl.Series], starts: pl.Series | None) -> pl.Se
         starts = pl.int_range(len(words[0]) + 1, eager=True)
     offsets = (starts * (size * len(words))).to_arrow().buffers()[1]
     data = values.buffers()[1].slice(values.offset * size)
-    return pl.Series(pa.Array.from_buffers(pa.large_binary(), len(starts) - 1, [None, offsets, data]))
+    return pl.Series(
+        pa.Array.from_buffers(pa.large_binary(), len(starts) - 1, [None, offsets, data])
+    )
 
 
 def _xxh3(column: pl.Series, seed: int = 0) -> pl.Series:

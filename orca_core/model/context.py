@@ -9,20 +9,19 @@ import polars as pl
 import pyarrow as pa
 
 from orca_core.errors import InputValidationError, SourceError
-from orca_core.hashing.columns import DIGEST_FIELD, ROW_METHOD, TABLE_METHOD, hash_rows, sum_hashes
+from orca_core.hashing.columns import ROW_METHOD, TABLE_METHOD, hash_rows, sum_hashes
 from orca_core.hashing.content_hash import ContentHash
 from orca_core.hashing.values import VALUE_METHOD, hash_value
-from orca_core.model.digests import digest_of
-from orca_core.model.nested import null_where
+from orca_core.model.file_columns import with_digests
 from orca_core.model.schema import Schema
-from orca_core.model.types import map_files, type_of, type_of_arrow
+from orca_core.model.types import type_of, type_of_arrow
 
 CONTEXT_KEY = f"orca:{VALUE_METHOD}:{ROW_METHOD}:{TABLE_METHOD}:types_v1"
 
 
 def row_hashes(columns: Mapping[str, pl.Series], schema: Schema) -> pl.Series:
     """The 16-byte content hash of each row of stored columns. Files count as they are now."""
-    filled = [map_files(columns[name], _with_digests) for name in sorted(schema)]
+    filled = [_with_digests(columns[name]) for name in sorted(schema)]
     return hash_rows(filled, schema.header)
 
 
@@ -34,14 +33,11 @@ def hash_table(table: pa.Table | pa.RecordBatch) -> ContentHash:
     return ContentHash(TABLE_METHOD, hash_value([schema.header, len(table), total]).digest)
 
 
-def _with_digests(files: pl.Series) -> pl.Series:
-    paths = files.struct.field("path")
-    digests = {path: digest_of(path) for path in paths.drop_nulls().unique()}
-    for path, digest in digests.items():
-        if digest is None:
-            raise SourceError(f"{path} does not exist, so its content cannot be hashed.")
-    found = pl.Series(DIGEST_FIELD, [digests.get(path) for path in paths], dtype=pl.String)
-    return null_where(pl.DataFrame([paths, found]).to_struct(), files.is_null())
+def _with_digests(column: pl.Series) -> pl.Series:
+    column, _, missing = with_digests(column)
+    if missing:
+        raise SourceError(f"A file cannot be hashed: {next(iter(missing.values()))}")
+    return column
 
 
 class TypeConverter:

@@ -56,7 +56,7 @@ def stamp_of(path: str) -> str | None:
     if stamp != _FOLDER:
         return stamp
     files = locations.walk(path)
-    return _summary(files) if files or not locations.is_url(path) else None
+    return folder_digest(files) if files or not locations.is_url(path) else None
 
 
 def digest_of(path: str) -> str | None:
@@ -69,7 +69,9 @@ def digest_of(path: str) -> str | None:
     files = locations.walk(path)
     if not files and locations.is_url(path):
         return None
-    return _summary({name: digest_at(f"{path}/{name}", stamp) for name, stamp in files.items()})
+    return folder_digest(
+        {name: digest_at(f"{path}/{name}", stamp) for name, stamp in files.items()}
+    )
 
 
 def digest_at(path: str, stamp: str) -> str:
@@ -86,6 +88,23 @@ def digest_at(path: str, stamp: str) -> str:
     if settled:
         digests.remember(path, stamp, hasher.hexdigest())
     return hasher.hexdigest()
+
+
+def is_file(path: str) -> bool:
+    """Whether there is a file or an object at `path`."""
+    return _stat(path) not in (None, _FOLDER)
+
+
+def version_of(path: str) -> tuple[str, str]:
+    """A table file's stamp, and its version."""
+    if (stamp := _stat(path)) is None or stamp == _FOLDER:
+        raise SourceError(f"There is no file at {path}. Check the path.")
+    return stamp, version_at(path, stamp)
+
+
+def version_at(path: str, stamp: str) -> str:
+    """A local file's digest. An object's ETag spares the download."""
+    return stamp if locations.is_url(path) else digest_at(path, stamp)
 
 
 def require_unchanged(path: str, stamp: str) -> None:
@@ -120,6 +139,7 @@ def _stat(path: str) -> str | None:
     return locations.stamp_of_stat(status) if stat.S_ISREG(status.st_mode) else None
 
 
-def _summary(files: dict[str, str]) -> str:
+def folder_digest(files: dict[str, str]) -> str:
+    """A folder's digest, from those of its files by relative path."""
     listing = "".join(f"{name}\0{files[name]}\0" for name in sorted(files))
     return xxh3_128_hexdigest(os.fsencode(listing), seed=1)

@@ -1,18 +1,27 @@
 """Reading from a place that is either a local path or an object store's URL."""
 
 import os
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, BinaryIO, cast
 from urllib.parse import unquote, urlsplit
 
-from orca_core.errors import InputValidationError, SourceError
+from orca_core.errors import InputValidationError, OrcaError, SourceError
 
 if TYPE_CHECKING:
     from obstore.store import ObjectStore
 
 Location = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where a store is, and how to reach it."""
+
+    url: str
+    options: Mapping[str, str] = field(default_factory=dict, repr=False, compare=False)
 
 
 def is_url(location: str) -> bool:
@@ -55,20 +64,28 @@ def _client(root: str, options: tuple[tuple[str, str], ...], environment: object
     plain = config.pop("aws_allow_http", None) or config.pop("allow_http", None)
     plain = plain or root.startswith("http://")
     config |= {"client_options": {"allow_http": plain}} if plain else {}
-    return cast("ObjectStore", from_url(root, **config))
+    return from_url(root, **config)
 
 
 @contextmanager
-def reading(location: str) -> Iterator[None]:
-    """Turn a failure to read `location` into an error that names it."""
+def translating(make: Callable[[str], OrcaError]) -> Iterator[None]:
+    """Turn a failure of the disk or the object store into the error that `make` builds."""
     try:
         yield
-    except FileNotFoundError:
-        raise SourceError(f"{location} does not exist. Check the path.") from None
+    except OSError as error:
+        missing = isinstance(error, FileNotFoundError)
+        raise make(
+            "it does not exist" if missing else error.strerror or first_line(error)
+        ) from None
     except Exception as error:
-        if not isinstance(error, OSError) and not type(error).__module__.startswith("obstore"):
+        if not type(error).__module__.startswith(("obstore", "pyo3_object_store")):
             raise
-        raise SourceError(f"Cannot read {location}: {first_line(error)}") from None
+        raise make(first_line(error)) from None
+
+
+def reading(location: str) -> AbstractContextManager[None]:
+    """Turn a failure to read `location` into an error that names it."""
+    return translating(lambda problem: SourceError(f"Cannot read {location}: {problem}."))
 
 
 def first_line(error: BaseException) -> str:
@@ -118,7 +135,9 @@ def walk(folder: str, depth: int | None = None) -> dict[str, str]:
         }
 
 
-def _walk(folder: str, prefix: str, depth: int, above: tuple[str, ...]) -> Iterator[tuple[str, str]]:
+def _walk(
+    folder: str, prefix: str, depth: int, above: tuple[str, ...]
+) -> Iterator[tuple[str, str]]:
     with os.scandir(folder) as listing:
         entries = list(listing)
     for entry in entries:

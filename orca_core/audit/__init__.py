@@ -1,0 +1,1 @@
+"""Questions to a store and a pipeline: plan, trace, impact, diff, verify."""

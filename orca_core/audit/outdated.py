@@ -1,0 +1,53 @@
+"""Which nodes differ from what they published, found without reading a row."""
+
+from orca_core.engine.cache import bases_of
+from orca_core.engine.evaluation import Evaluation
+from orca_core.engine.file_checks import FileCheck
+from orca_core.engine.run import Run
+from orca_core.engine.steps.source import recipe_of
+from orca_core.graph.nodes import DerivedNode, FunctionNode, Node, OperatorNode, SourceNode
+from orca_core.hashing.values import hex_of
+from orca_core.model.digests import digest_of
+from orca_core.store.catalog import Address, Head
+from orca_core.store.snapshots import Snapshot
+
+
+def outdated(evaluation: Evaluation) -> dict[str, str]:
+    """The nodes whose source version, code, files or published inputs changed.
+
+    Each has a token that stays the same until one of those changes again.
+    """
+    run, found = evaluation.run, {}
+    heads = {node: run.head(node) for node in evaluation.nodes}
+    for node, (head, previous) in heads.items():
+        inputs = [snapshot.id if (snapshot := heads[parent][1]) else None for parent in node.inputs]
+        with evaluation.working_on(node):
+            current, state = _state(run, node, head, previous)
+            check = FileCheck(bases_of(node) if isinstance(node, FunctionNode) else ())
+            current = bool(previous and check.vouches_for(run, previous)) and current
+            files = {path: digest_of(path) for path in check.changed}
+        rewired = previous and previous.inputs and inputs and set(previous.inputs) != set(inputs)
+        if not current or rewired:
+            found[evaluation.name_of(node)] = hex_of(state, files, inputs, previous and previous.id)
+    return found
+
+
+def _state(
+    run: Run, node: Node, head: Head | None, previous: Snapshot | None
+) -> tuple[bool, object]:
+    """Whether the node itself is as it was published, and a value that stands for how it is."""
+    if isinstance(node, SourceNode):
+        recipe = recipe_of(run, node, node.reader.pin().version())
+        return bool(head and recipe and head.recipe == recipe), recipe
+    if isinstance(node, FunctionNode):
+        state = node.function.identify().hash, node.params_digest()
+        then = previous and (previous.detail.get("identity"), previous.notes.get("params"))
+        return then == state, state
+    if isinstance(node, OperatorNode):
+        identity = node.kernel.identity()
+        return bool(previous and previous.detail.get("identity") == identity), identity
+    assert isinstance(node, DerivedNode)
+    store = run.store_of(node)
+    origin = store.catalog.published(Address(node.origin[0] or "", node.origin[1]), store.replay())
+    recipe = hex_of(node.code_version(), origin.id) if origin else None
+    return bool(head and head.recipe == recipe), recipe

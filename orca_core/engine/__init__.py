@@ -1,0 +1,1 @@
+"""Evaluation: the one evaluator, its two runners, and the executors that make calls."""

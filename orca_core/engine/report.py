@@ -1,0 +1,85 @@
+"""What a run did to each node."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from orca_core.errors import NotFoundError, choices
+from orca_core.model.display import html_table, text_table
+
+Status = Literal["updated", "unchanged", "partial", "failed", "blocked"]
+
+
+@dataclass(frozen=True)
+class NodeReport:
+    """One node in one run. For a function, each row is `computed`, `cached` or `failed`."""
+
+    kind: str
+    status: Status
+    """"partial": a trial left rows out. "blocked": an input was not complete."""
+    rows: int = 0
+    computed: int = 0
+    """Calls that gave a result. Rows with equal arguments share one."""
+    cached: int = 0
+    failed: int = 0
+    unmatched: int = 0
+    """Input rows that a join found no partner for."""
+    seconds: float = 0.0
+    seconds_saved: float = 0.0
+    """What the cached rows would have taken, by the recorded calls."""
+    reasons: Sequence[str] = ()
+    """What changed since it was last published."""
+    notes: Sequence[str] = ()
+    """The first errors, drift of pinned code, and reuse across package versions."""
+    snapshot: str | None = None
+    data_version: str | None = None
+    pipeline_hash: str | None = None
+    errors: str | None = None
+    """The snapshot of the failed rows."""
+
+
+@dataclass(frozen=True, repr=False)
+class RunReport(Mapping[str, NodeReport]):
+    """Node reports by label. It prints as a table."""
+
+    run_id: str
+    nodes: Mapping[str, NodeReport]
+    seconds: float = 0.0
+
+    @property
+    def computed(self) -> int:
+        """Calls that gave a result, in all nodes."""
+        return sum(node.computed for node in self.nodes.values())
+
+    def __getitem__(self, label: str) -> NodeReport:
+        if label not in self.nodes:
+            raise NotFoundError(f"This run has no node {label!r}. {choices(label, self.nodes)}")
+        return self.nodes[label]
+
+    def __contains__(self, label: object) -> bool:
+        return label in self.nodes
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.nodes)
+
+    def __len__(self) -> int:
+        return len(self.nodes)
+
+    def __repr__(self) -> str:
+        return text_table(*self._table())
+
+    def _repr_html_(self) -> str:
+        return html_table(*self._table())
+
+    def _table(self) -> tuple[str, list[str], list[list[object]], list[str]]:
+        rows: list[list[object]] = []
+        notes = []
+        for label, node in self.nodes.items():
+            calls = (
+                [node.computed, node.cached, node.failed] if node.kind == "function" else [""] * 3
+            )
+            rows.append([label, node.kind, node.status, node.rows, *calls, node.seconds])
+            unmatched = [f"{node.unmatched:,} input rows found no match"] if node.unmatched else []
+            notes += [f"{label}: {note}" for note in (*unmatched, *node.notes)]
+        header = ["node", "kind", "status", "rows", "computed", "cached", "failed", "seconds"]
+        return f"Run {self.run_id} took {self.seconds:.2f} s", header, rows, notes

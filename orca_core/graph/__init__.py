@@ -1,0 +1,1 @@
+"""Immutable nodes, their hashes, and the trackers that record them."""

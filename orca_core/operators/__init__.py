@@ -1,0 +1,1 @@
+"""Operator kernels: pure functions from frames to a frame."""

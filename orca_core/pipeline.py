@@ -1,0 +1,201 @@
+"""`Pipeline`: record a graph in `with` blocks, and run it against a store."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from orca_core.audit.outdated import outdated
+from orca_core.engine.evaluation import Evaluation
+from orca_core.engine.progress import Listener
+from orca_core.engine.report import RunReport
+from orca_core.engine.run import RunOptions
+from orca_core.engine.runner import PersistentTracker, complete, prepare
+from orca_core.errors import InputValidationError, NotFoundError
+from orca_core.functions.config import PipelineConfig
+from orca_core.graph.nodes import DerivedNode, FunctionNode, Node, SourceNode, partitioned_by
+from orca_core.graph.tracker import freeze
+from orca_core.model.display import html_table, text_table
+from orca_core.model.locations import Location
+from orca_core.model.selection import Partition, Where
+from orca_core.pods.base import DynamicPodStream
+from orca_core.pods.functions import FunctionPodStream
+from orca_core.sources.derived import DerivedSource
+from orca_core.sources.registry import SourceRegistry
+from orca_core.sources.root import RootSource
+from orca_core.store.catalog import Address, new_run_id
+from orca_core.store.documents import adopt
+from orca_core.store.store import Store, as_store
+from orca_core.stream import Stream
+
+Targets = str | Stream | Iterable[str | Stream] | None
+_HANDLES: dict[type[Node], type[Stream]] = {
+    SourceNode: RootSource,
+    DerivedNode: DerivedSource,
+    FunctionNode: FunctionPodStream,
+}
+
+
+class Pipeline(PersistentTracker):
+    """The sources and pod calls made inside `with pipeline:` blocks, under their labels.
+
+    `store` is a path, a URL or a `Store`. `function_database` keeps the functions' results in
+    another store, which many pipelines may share.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        store: Store | Location | None = None,
+        *,
+        function_database: Store | Location | None = None,
+        config: PipelineConfig | None = None,
+    ) -> None:
+        if not isinstance(name, str) or not name:
+            raise InputValidationError(
+                f"A pipeline's name is text that is not empty, not {name!r}."
+            )
+        super().__init__()
+        self.name, self.store, self.config = name, as_store(store), config or PipelineConfig()
+        self.function_database = None if function_database is None else as_store(function_database)
+
+    def __getitem__(self, label: str) -> Stream:
+        slot = self.slot(label)
+        handle = object.__new__(_HANDLES.get(type(slot.node), DynamicPodStream))
+        Stream.__init__(handle, slot)
+        return handle
+
+    def __getattr__(self, label: str) -> Stream:
+        if label.startswith("_") or label == "slots":
+            raise AttributeError(label)
+        try:
+            return self[label]
+        except NotFoundError as error:
+            raise AttributeError(str(error)) from None
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.slots)
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *self.slots]
+
+    @property
+    def nodes(self) -> dict[str, Node]:
+        """The immutable nodes by label, each after its inputs."""
+        frozen = freeze(self.slots.values(), self)
+        return {node.label: node for slot, node in frozen.items() if slot.tracker is self}
+
+    @property
+    def sources(self) -> SourceRegistry:
+        """The root and derived sources by id."""
+        handles = (self[label] for label in self.slots)
+        return SourceRegistry(h for h in handles if isinstance(h, RootSource | DerivedSource))
+
+    def run(
+        self,
+        targets: Targets = None,
+        *,
+        where: Where | None = None,
+        limit: int | None = None,
+        workers: int | None = None,
+        config: PipelineConfig | None = None,
+        progress: bool | Listener = True,
+        partition: Partition | None = None,
+        upstream: bool | Mapping[str, str] = True,
+        store: Store | Location | None = None,
+        run_id: str | None = None,
+    ) -> RunReport:
+        """Bring `targets`, or all nodes, up to date. Raises `RowsFailedError` if rows fail.
+
+        `where` and `limit` make a trial: functions take only the rows with these tags, or the first
+        `limit`, and a node that lacks rows is not published. `workers` calls functions that have no
+        executor in that many processes. `progress` is False for silence, or a function to call.
+
+        For schedulers: `partition` reads, computes and publishes one partition. With `upstream`
+        False, only `targets` run, on what their inputs last published; a mapping does the same, and
+        names the snapshots of some inputs. `store` stands in for the pipeline's own. Steps that
+        share a `run_id` are recorded as one run.
+        """
+        options = RunOptions(
+            config or self.config,
+            workers,
+            where,
+            limit,
+            partition,
+            upstream,
+            run_id or new_run_id(),
+            progress,
+        )
+        evaluation = self._evaluation(targets, options, store)
+        complete(evaluation, always_record=True)
+        return evaluation.report()
+
+    def outdated(
+        self, *, partition: Partition | None = None, store: Store | Location | None = None
+    ) -> dict[str, str]:
+        """The nodes whose source version, code, files or published inputs changed. It reads no rows.
+
+        Each comes with a token that stays the same until one of those changes again.
+        """
+        return outdated(self._evaluation(None, RunOptions(partition=partition, dry=True), store))
+
+    def partitioned_by(self, tag: str) -> list[str]:
+        """The nodes that can be run for one value of `tag` at a time."""
+        nodes = self.nodes
+        local = partitioned_by(tag, nodes.values())
+        return [label for label, node in nodes.items() if node in local]
+
+    def adopt(self, label: str) -> bool:
+        """Let the results behind a node's published rows count for its code as it is now.
+
+        Gives False if they already did.
+        """
+        node = self.slot(label).node
+        if not isinstance(node, FunctionNode):
+            raise InputValidationError(
+                f"{label!r} is not a function, so it has no results to adopt."
+            )
+        replay = self.store.replay()
+        snapshot = self.store.catalog.require(Address(self.name, label), replay)
+        parts = (
+            [replay.snapshot(each) for each in snapshot.inputs]
+            if snapshot.kind == "parts"
+            else [snapshot]
+        )
+        code, outputs = node.function.identify(), "the output schema"
+        if any(part.notes.get("parts", {}).get(outputs) != code.parts[outputs] for part in parts):
+            raise InputValidationError(
+                f"The outputs of {label!r} changed, so old results do not fit."
+            )
+        earlier = [p.detail for p in parts if p.detail["identity"] != code.hash]
+        results = Store(node.place) if node.place else self.function_database or self.store
+        with results.writing():
+            for detail in earlier:
+                adopt(results.bucket, code.hash, [detail["name"], detail["identity"]])
+        return bool(earlier)
+
+    def __repr__(self) -> str:
+        return text_table(*self._summary())
+
+    def _repr_html_(self) -> str:
+        return html_table(*self._summary())
+
+    def _summary(self) -> tuple[str, list[str], list[list[Any]]]:
+        rows = [
+            [label, node.kind, ", ".join(map(self.name_of, node.inputs))]
+            for label, node in self.nodes.items()
+        ]
+        return f"Pipeline {self.name!r} at {self.store.url}", ["node", "kind", "inputs"], rows
+
+    def _evaluation(
+        self, targets: Targets, options: RunOptions, store: Store | Location | None = None
+    ) -> Evaluation:
+        if targets is None:
+            targets = (
+                self.partitioned_by(options.partition.tag) if options.partition else self.slots
+            )
+            if options.partition and not targets:
+                raise InputValidationError(
+                    f"No source of {self.name!r} has the tag {options.partition.tag!r}."
+                )
+        chosen = [targets] if isinstance(targets, str | Stream) else targets
+        slots = [self.slot(each if isinstance(each, str) else each.label) for each in chosen]
+        return prepare(slots, options, self, store=None if store is None else as_store(store))[0]

@@ -1,0 +1,1 @@
+"""Pods: what users call on streams to make new ones."""

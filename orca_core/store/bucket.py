@@ -1,0 +1,200 @@
+"""Whole files under one root, each written atomically: on a disk, in an object store or in memory."""
+
+import json
+import os
+import re
+import secrets
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from xxhash import xxh3_64_hexdigest
+
+from orca_core.errors import DamagedStoreError, StoreError
+from orca_core.hashing.values import hex_of
+from orca_core.model import locations
+
+if TYPE_CHECKING:
+    from obstore.store import ObjectStore
+
+Document = dict[str, Any]
+MEMORY = "memory://"
+
+
+@dataclass(frozen=True)
+class Listed:
+    """One file of a listing."""
+
+    key: str
+    size: int
+    modified: float
+
+
+def safe_name(name: str) -> str:
+    """A user's name as one part of a path: itself if it is plain, else a likeness and a hash."""
+    if re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,63}", name):
+        return name
+    likeness = re.sub(r"[^a-z0-9]+", "_", name.lower()).strip("_")[:40]
+    return f"{likeness or 'x'}~{hex_of(name)[:16]}"
+
+
+class Bucket(ABC):
+    """Keys are relative paths with forward slashes."""
+
+    def __init__(self, place: locations.Place) -> None:
+        self.place = place
+
+    def location(self, key: str) -> str:
+        """The path or URL of a key."""
+        return f"{self.place.url}/{key}"
+
+    @abstractmethod
+    def get(self, key: str) -> bytes | None:
+        """A file's content, or None if there is none."""
+
+    @abstractmethod
+    def put(self, key: str, content: bytes | memoryview, *, replace: bool = True) -> bool:
+        """Write a file durably. Without `replace`, only one writer gets True."""
+
+    @abstractmethod
+    def delete(self, key: str) -> None:
+        """Remove a file if it is there."""
+
+    @abstractmethod
+    def list(self, folder: str = "") -> Iterator[Listed]:
+        """Every file below `folder`."""
+
+    def get_document(self, key: str) -> Document | None:
+        """A JSON file, checked against the checksum that it holds."""
+        if (content := self.get(key)) is None:
+            return None
+        body, _, checksum = content.rpartition(b',"checksum":"')
+        if checksum != xxh3_64_hexdigest(body).encode() + b'"}':
+            raise DamagedStoreError(self.location(key), "damaged")
+        document: Document = json.loads(body + b"}")
+        return document
+
+    def put_document(self, key: str, document: Document, *, replace: bool = True) -> bool:
+        """Write a JSON file whose last member is a checksum of the text before it."""
+        body = json.dumps(document, separators=(",", ":")).encode()[:-1]
+        checksum = xxh3_64_hexdigest(body).encode()
+        return self.put(key, b'%s,"checksum":"%s"}' % (body, checksum), replace=replace)
+
+    def documents(self, folder: str) -> Iterator[Document]:
+        """Every JSON file below `folder`."""
+        keys = sorted(file.key for file in self.list(folder) if file.key.endswith(".json"))
+        return filter(None, map(self.get_document, keys))
+
+    @contextmanager
+    def _doing(self, verb: str, key: str) -> Iterator[None]:
+        with locations.translating(
+            lambda problem: StoreError(
+                f"Cannot {verb} {self.location(key)}: {problem}. What the store held is intact; "
+                "fix the cause and run again."
+            )
+        ):
+            yield
+
+
+class LocalBucket(Bucket):
+    """A folder."""
+
+    def get(self, key: str) -> bytes | None:
+        try:
+            with open(self.location(key), "rb", buffering=0) as file:
+                return file.readall()
+        except FileNotFoundError:
+            return None
+        except OSError:
+            with self._doing("read", key):
+                raise
+
+    def put(self, key: str, content: bytes | memoryview, *, replace: bool = True) -> bool:
+        path = self.location(key)
+        folder = os.path.dirname(path)
+        draft = f"{folder}/.{secrets.token_hex(8)}.tmp"
+        with self._doing("write", key):
+            os.makedirs(folder, exist_ok=True)
+            try:
+                with open(draft, "wb") as file:
+                    file.write(content)
+                    file.flush()
+                    os.fsync(file.fileno())
+                (os.replace if replace else os.link)(draft, path)
+            except FileExistsError:
+                return False
+            finally:
+                with suppress(FileNotFoundError):
+                    os.unlink(draft)
+            sync(folder)
+        return True
+
+    def delete(self, key: str) -> None:
+        with self._doing("delete", key), suppress(FileNotFoundError):
+            os.unlink(self.location(key))
+
+    def list(self, folder: str = "") -> Iterator[Listed]:
+        for parent, _, names in os.walk(self.location(folder)):
+            for name in names:
+                path = os.path.join(parent, name)
+                with suppress(FileNotFoundError):  # a writer's draft, gone since the listing
+                    status = os.lstat(path)
+                    key = path[len(self.place.url) + 1 :].replace(os.sep, "/")
+                    yield Listed(key, status.st_size, status.st_mtime)
+
+
+class ObjectBucket(Bucket):
+    """A prefix in an object store, or in this process's memory."""
+
+    def __init__(self, place: locations.Place) -> None:
+        super().__init__(place)
+        self._client: ObjectStore
+        if place.url == MEMORY:
+            from obstore.store import MemoryStore
+
+            self._client, prefix = MemoryStore(), ""
+        else:
+            with self._doing("reach", ""):
+                self._client, prefix = locations.connect(place.url, place.options)
+        self._prefix = prefix and f"{prefix}/"
+
+    def get(self, key: str) -> bytes | None:
+        with self._doing("read", key), suppress(FileNotFoundError):
+            return bytes(self._client.get(self._prefix + key).bytes())
+        return None
+
+    def put(self, key: str, content: bytes | memoryview, *, replace: bool = True) -> bool:
+        from obstore.exceptions import AlreadyExistsError
+
+        with self._doing("write", key), suppress(AlreadyExistsError):
+            self._client.put(self._prefix + key, content, mode="overwrite" if replace else "create")
+            return True
+        return False
+
+    def delete(self, key: str) -> None:
+        with self._doing("delete", key), suppress(FileNotFoundError):
+            self._client.delete(self._prefix + key)
+
+    def list(self, folder: str = "") -> Iterator[Listed]:
+        with self._doing("list", folder):
+            for page in self._client.list(self._prefix + folder):
+                for meta in page:
+                    key = meta["path"][len(self._prefix) :]
+                    yield Listed(key, meta["size"], meta["last_modified"].timestamp())
+
+
+def open_bucket(place: locations.Place) -> Bucket:
+    """The bucket at a path or URL."""
+    return (ObjectBucket if locations.is_url(place.url) else LocalBucket)(place)
+
+
+def sync(path: str) -> None:
+    """Make a file, or a folder's entries, survive a loss of power."""
+    if os.name == "posix":
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

@@ -1,0 +1,141 @@
+"""A snapshot's rows as a chain of segments, each of which adds and removes rows.
+
+A segment is one data file: the rows that it adds, each with its position in the result, then one
+mark for each row that it removes. Rows are numbered in the order in which the chain added them.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import polars as pl
+
+from orca_core.hashing.columns import digest_rows
+from orca_core.model.file_columns import paths_included
+from orca_core.model.indexing import INDEX, locate, positions, repeated
+from orca_core.store.bucket import Bucket
+from orca_core.store.delta import read_file
+
+ID, AT = "__orca_id", "__orca_at"
+_MAX_SEGMENTS = 12
+_TINY = 128
+"""A segment of fewer rows costs more to open than to write again, so the next one absorbs it."""
+
+
+class Segment(NamedTuple):
+    """One link of a chain."""
+
+    file: str
+    added: int
+    removed: int
+
+
+@dataclass(frozen=True)
+class Difference:
+    """Positions in an old table that are gone, and positions in a new one that are new."""
+
+    removed: pl.Series
+    added: pl.Series
+
+
+class Chain:
+    """The segments of one snapshot, read."""
+
+    def __init__(
+        self, bucket: Bucket, folder: str, segments: Sequence[Segment], columns: Sequence[str]
+    ) -> None:
+        self.segments = list(segments)
+        files = [
+            read_file(bucket, f"{folder}/{segment.file}", [*columns, ID, AT] if at else columns)
+            for at, segment in enumerate(segments)
+        ]
+        self._marks = [file.select(ID, AT) for file in files[1:]]
+        added = (
+            file.head(s.added).select(columns) for file, s in zip(files, segments, strict=True)
+        )
+        self._added = pl.concat(added, rechunk=False)
+
+    @cached_property
+    def table(self) -> pl.DataFrame:
+        """The snapshot's rows."""
+        return self._table_after(len(self.segments))
+
+    def extend(
+        self, new: pl.DataFrame, difference: Difference | None
+    ) -> tuple[list[Segment], pl.DataFrame, int]:
+        """The segments to keep, and the next one with its count of added rows, to give `new`."""
+        depth = len(self.segments) if len(self.segments) < _MAX_SEGMENTS else 1
+        while depth > 1 and sum(self.segments[depth - 1][1:]) < _TINY:
+            depth -= 1
+        if depth < len(self.segments):
+            difference = compare(self._table_after(depth), new)
+        kept = self.segments[:depth]
+        held = sum(segment.added for segment in kept)
+        if difference is None or held + len(difference.added) > 1.5 * len(new) + 1:
+            return [], whole_segment(new), len(new)
+        count = len(difference.added)
+        added = new[difference.added].with_columns(
+            (positions(count).cast(pl.Int64) + held).alias(ID),
+            difference.added.cast(pl.Int64).alias(AT),
+        )
+        ids = self._ids_after(depth).gather(difference.removed).cast(pl.Int64)
+        marks = added.clear(len(ids)).with_columns(ids.alias(ID))
+        return kept, pl.concat([added, marks], rechunk=True), count
+
+    def _table_after(self, depth: int) -> pl.DataFrame:
+        if depth == 1:
+            return self._added.head(self.segments[0].added)
+        return self._added.rechunk()[self._ids_after(depth)]
+
+    def _ids_after(self, depth: int) -> pl.Series:
+        ids = positions(self.segments[0].added)
+        for segment, marks in zip(self.segments[1:depth], self._marks, strict=False):
+            at, numbers = marks[AT].head(segment.added).cast(INDEX), marks[ID].cast(INDEX)
+            added, removed = numbers.head(segment.added), numbers.slice(segment.added)
+            if not ids.gather(at, null_on_oob=True).equals(removed):  # not just edits in place
+                ids = ids.filter(~ids.is_in(removed.implode()))
+                is_old = repeated(True, len(ids) + len(at), pl.Boolean).scatter(at, False)
+                spread = repeated(0, len(is_old), INDEX)
+                ids = spread.scatter(is_old.arg_true(), ids)
+            ids.scatter(at, added)
+        return ids
+
+
+def whole_segment(table: pl.DataFrame) -> pl.DataFrame:
+    """The first segment of a chain."""
+    numbers = pl.int_range(len(table), eager=True)
+    return table.with_columns(numbers.alias(ID), numbers.alias(AT))
+
+
+def compare(old: pl.DataFrame, new: pl.DataFrame) -> Difference | None:
+    """What turns `old` into `new`; None if rows that both hold changed their order."""
+    before = [paths_included(old.get_column(name)) for name in new.columns]
+    after = [paths_included(column) for column in new.get_columns()]
+    if len(old) == len(new):
+        changed = _differs(before, after).arg_true()
+        if len(changed) <= len(new) // 16:  # more may be one insertion that shifted the rest
+            return Difference(changed, changed)
+    kept = locate(digest_rows(after, None), digest_rows(before, None))
+    survivors = kept.drop_nulls()
+    if not (survivors[1:] > survivors[:-1]).all():
+        return None
+    gone = repeated(True, len(old), pl.Boolean).scatter(survivors, False)
+    return Difference(gone.arg_true(), kept.is_null().arg_true())
+
+
+def _differs(before: Sequence[pl.Series], after: Sequence[pl.Series]) -> pl.Series:
+    differs = repeated(False, len(before[0]), pl.Boolean)
+    for old, new in zip(before, after, strict=True):
+        if old.dtype == pl.Struct:
+            fields = (column.struct.unnest().get_columns() for column in (old, new))
+            differs = differs | (old.is_null() != new.is_null()) | _differs(*fields)
+        elif old.dtype == pl.List:
+            differs = differs | (digest_rows([old], None) != digest_rows([new], None))
+        elif old.dtype.is_float():  # by bits: Polars takes 0.0 and -0.0 for equal
+            differs = differs | old.reinterpret(signed=True).ne_missing(
+                new.reinterpret(signed=True)
+            )
+        else:
+            differs = differs | old.ne_missing(new)
+    return differs

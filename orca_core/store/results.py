@@ -1,0 +1,164 @@
+"""A function's results, by key. Every pipeline that calls the function shares them."""
+
+import random
+import threading
+import time
+from collections.abc import Callable, Mapping
+from itertools import count
+
+import polars as pl
+
+from orca_core.errors import DamagedStoreError
+from orca_core.hashing.columns import join_words, split_words
+from orca_core.model.file_columns import FILE
+from orca_core.model.types import Type
+from orca_core.store.bucket import Bucket, safe_name
+from orca_core.store.delta import DeltaLog, read_file, write_file
+from orca_core.store.layouts import stored_names
+from orca_core.store.values import REFERENCE, Loader, is_kept_apart, write_values
+
+KEY, FILES, SECONDS = "__orca_key", "__orca_files", "__orca_seconds"
+EXECUTION, GENERATION = "__orca_execution", "__orca_generation"
+_SMALL_FILE, _SMALL_FILES = 4 << 20, 16
+
+Holds = Callable[[pl.DataFrame], pl.Series]
+"""Says of each result whether the files that it rests on are unchanged."""
+
+
+def results_folder(name: str, identity: str) -> str:
+    """Where the results of a function with this name and identity are."""
+    return f"results/{safe_name(name)}/{identity}"
+
+
+def key_to_stored(keys: pl.Series) -> pl.Series:
+    """128-bit keys as two integers, which Parquet writes several times faster than bytes."""
+    low, high = split_words(keys)
+    return pl.DataFrame({"low": low, "high": high}).to_struct(KEY)
+
+
+def key_from_stored(keys: pl.Series) -> pl.Series:
+    """The inverse of `key_to_stored`."""
+    return join_words(*keys.struct.unnest()).alias(KEY)
+
+
+class Results:
+    """One function's table.
+
+    Rows in and out have `KEY` as UInt128, one column per output under `names`, `FILES`, `SECONDS`
+    and `EXECUTION`. A commit succeeds only on top of all earlier ones, and leaves out the keys that
+    those hold, so the earliest result wins and a key gets a second row only when its files change.
+    """
+
+    def __init__(self, bucket: Bucket, folder: str, types: Mapping[str, Type]) -> None:
+        self.bucket, self.folder = bucket, folder
+        self._types = dict(zip(stored_names(types).values(), types.values(), strict=True))
+        self.names = list(self._types)
+        self._log = DeltaLog(bucket, folder)
+        self._values = {
+            name: DeltaLog(bucket, f"values/{folder.rpartition('/')[2]}/{at}")
+            for at, (name, type_) in enumerate(self._types.items())
+            if is_kept_apart(type_)
+        }
+        self._keys: dict[str, pl.Series] = {}
+        self._cleared: set[str] | None = None
+        """Files that cannot hold a rival: every look-up has searched them, or they are our own."""
+        self._lock = threading.RLock()
+        outputs = {n: REFERENCE if n in self._values else t.storage for n, t in self._types.items()}
+        extras = {FILES: pl.List(FILE), SECONDS: pl.Float32, EXECUTION: pl.Int64}
+        self.schema = pl.Schema({KEY: pl.UInt128, **outputs, **extras})  # type: ignore[arg-type]
+
+    def loader(self, name: str) -> Loader | None:
+        """What loads the output `name`, if it is kept apart."""
+        return Loader(self.bucket, self._types[name].storage) if name in self._values else None
+
+    def lookup(self, keys: pl.Series, holds: Holds) -> pl.DataFrame:
+        """The results that hold for `keys`, one for each key that has any."""
+        with self._lock:
+            found = self._find(keys, holds, set())
+            if self._cleared is None:
+                self._cleared = set(self._keys)
+            return found
+
+    def commit(self, rows: pl.DataFrame, holds: Holds) -> pl.DataFrame:
+        """Store results whose keys `lookup` did not find, and give the ones that won."""
+        rows = rows.with_columns(
+            write_values(log, rows[name]) for name, log in self._values.items()
+        )
+        won, file = [], None
+        with self._lock:
+            cleared = self._cleared = self._cleared or set()
+            for attempt in count(1):
+                rivals = self._find(rows[KEY], holds, cleared)
+                if len(rivals):
+                    # The file stays: if this writer's commit landed unseen, the rivals are in it.
+                    won.append(rivals)
+                    rows, file = rows.filter(~rows[KEY].is_in(rivals[KEY].implode())), None
+                if rows.is_empty():
+                    break
+                stored = rows.with_columns(
+                    key_to_stored(rows[KEY]),
+                    pl.lit(self._log.version + 1, pl.Int64).alias(GENERATION),
+                )
+                file = file or write_file(self.bucket, self.folder, stored)
+                if self._log.try_commit(stored.schema, dict([file])):
+                    self._keys[file[0]] = rows[KEY]
+                    cleared.add(file[0])
+                    self._compact()
+                    break
+                time.sleep(random.random() * min(attempt, 50) * 0.002)
+        return pl.concat([*won, rows])
+
+    def loaded(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Results with their wide values in place, as `commit` takes them."""
+        return rows.with_columns(
+            Loader(self.bucket, self._types[name].storage)(rows[name]) for name in self._values
+        )
+
+    def _find(self, keys: pl.Series, holds: Holds, seen: set[str]) -> pl.DataFrame:
+        while True:
+            names = [name for name in self._log.refresh().files if name not in seen]
+            try:
+                found = [self._matches(name, keys) for name in names]
+                break
+            except DamagedStoreError:
+                if set(names) <= self._log.refresh().files.keys():
+                    raise  # otherwise the file was compacted away meanwhile
+        if not (parts := [part for part in found if part is not None]):
+            return self.schema.to_frame()
+        rows = pl.concat(parts)
+        rows = rows.filter(holds(rows))
+        if rows[KEY].n_unique() < len(rows):
+            rows = rows.sort(GENERATION, EXECUTION).unique(KEY, keep="last")
+        return rows.select(self.schema.names())
+
+    def _matches(self, name: str, keys: pl.Series) -> pl.DataFrame | None:
+        if name not in self._keys:
+            stored = read_file(self.bucket, self._log.key(name), [KEY])
+            self._keys[name] = key_from_stored(stored.to_series())
+        held = self._keys[name]
+        if len(held) * 4 < len(keys):  # a set is built of the argument, so that is the small side
+            keys = keys.filter(keys.is_in(held.implode()))
+        if not (wanted := held.is_in(keys.implode())).any():
+            return None
+        return read_file(self.bucket, self._log.key(name)).with_columns(held).filter(wanted)
+
+    def _compact(self) -> None:
+        """Merge small files once there are many: all but the largest, unless they outweigh it."""
+        small = sorted((size, name) for name, size in self._log.files.items() if size < _SMALL_FILE)
+        if len(small) < _SMALL_FILES:
+            return
+        while small[-1][0] > sum(size for size, _ in small[:-1]) and len(small) > _SMALL_FILES // 2:
+            small.pop()
+        names = [name for _, name in small]
+        try:
+            rows = pl.concat(read_file(self.bucket, self._log.key(name)) for name in names)
+        except DamagedStoreError:
+            if set(names) <= DeltaLog(self.bucket, self.folder).refresh().files.keys():
+                raise
+            return  # another writer has merged them
+        merged, size = write_file(self.bucket, self.folder, rows)
+        if self._log.try_commit(None, {merged: size}, names):
+            self._keys[merged] = key_from_stored(rows[KEY])
+            for name in names:
+                self._keys.pop(name, None)
+                self.bucket.delete(self._log.key(name))
