@@ -7,6 +7,9 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
+# Installs the audit hook now, to see files that a module reads and keeps before its first pod.
+import_module("orca_core.functions.watch")
+
 if TYPE_CHECKING:
     from orca_core.api import *  # noqa: F403
 else:
