@@ -1,0 +1,1 @@
+"""Example pipelines, and the Dagster definitions that serve them."""
