@@ -1,5 +1,6 @@
 """The public names. `orca_core` serves them from here."""
 
+from orca_core.audit.published import Published
 from orca_core.engine.calling import output_dir
 from orca_core.engine.channels import (
     BroadcastChannel,
@@ -171,6 +172,7 @@ __all__ = [
     "PolarsFilter",
     "ProcessExecutor",
     "Progress",
+    "Published",
     "PythonDataFunction",
     "RayExecutor",
     "ReadableChannel",

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from orca_core.audit.outdated import outdated
+from orca_core.audit.published import Published
 from orca_core.engine.evaluation import Evaluation
 from orca_core.engine.progress import Listener
 from orca_core.engine.report import RunReport
@@ -127,6 +128,17 @@ class Pipeline(PersistentTracker):
         evaluation = self._evaluation(targets, options, store)
         complete(evaluation, always_record=True)
         return evaluation.report()
+
+    def published(
+        self,
+        label: str,
+        *,
+        store: Store | Location | None = None,
+        partition: Partition | str | None = None,
+    ) -> Published:
+        """What a node last published, whole or for one partition. It runs nothing."""
+        key = partition.key if isinstance(partition, Partition) else partition
+        return Published.at(as_store(store or self.store), self.name, label, key)
 
     def outdated(
         self, *, partition: Partition | None = None, store: Store | Location | None = None

@@ -1,0 +1,118 @@
+"""Which columns a column is made of, and which decide its rows. It reads only manifests."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from orca_core.graph.nodes import upstream_first
+from orca_core.operators.kernel import Kept, Kernel, extended
+from orca_core.store.replay import Replay
+from orca_core.store.snapshots import Snapshot
+
+Place = tuple[str, str]
+"""A snapshot's id and one of its columns."""
+
+
+def names(snapshot: Snapshot, *parts: str) -> list[str]:
+    """The names of a snapshot's "tags" or "data" columns, or of all."""
+    return [name for part in parts or ("tags", "data") for name, _ in snapshot.layout[part]]
+
+
+def made_columns(snapshot: Snapshot) -> list[str]:
+    """The columns whose values start here: all of a source's, and a function's outputs."""
+    if snapshot.kind == "function":
+        return [name for name, _ in (snapshot.stored or snapshot.layout)["data"]]
+    return names(snapshot) if snapshot.kind == "source" else []
+
+
+def is_opaque(snapshot: Snapshot) -> bool:
+    """Whether it is an operator whose work cannot be replayed: a user's own, or a log."""
+    return snapshot.kind == "operator" and snapshot.detail["kept"] == Kept.ROWS.name
+
+
+def name_of(snapshot: Snapshot) -> str:
+    """The source id, or the name of the function or operator."""
+    detail = snapshot.detail
+    return str(detail.get("source_id") or detail.get("name") or detail.get("operator", "partitions"))
+
+
+class Lineage:
+    """The graph of snapshots, column by column."""
+
+    def __init__(self, replay: Replay) -> None:
+        self.replay = replay
+        self._parents: dict[str, dict[str, list[Place]]] = {}
+
+    def upstream(self, *ids: str) -> list[Snapshot]:
+        """These snapshots and all that they rest on, each after its inputs."""
+        order = upstream_first(ids, lambda each: self.replay.snapshot(each).inputs)
+        return [self.replay.snapshot(each) for each in order]
+
+    def parents(self, snapshot_id: str) -> dict[str, list[Place]]:
+        """For each column, the columns of the snapshot's inputs that its values come from."""
+        if snapshot_id not in self._parents:
+            self._parents[snapshot_id] = self._find_parents(self.replay.snapshot(snapshot_id))
+        return self._parents[snapshot_id]
+
+    def closure(self, places: Iterable[Place]) -> list[Place]:
+        """These columns and all that their values come from."""
+        return upstream_first(places, lambda place: self.parents(place[0])[place[1]])
+
+    def makers(self, places: Iterable[Place]) -> list[Place]:
+        """The nearest source columns and function outputs behind these, past all operators."""
+
+        def is_made(place: Place) -> bool:
+            return place[1] in made_columns(self.replay.snapshot(place[0]))
+
+        reached = upstream_first(places, lambda p: [] if is_made(p) else self.parents(p[0])[p[1]])
+        return list(filter(is_made, reached))
+
+    def arguments(self, function: Snapshot) -> list[Place]:
+        """The columns that a function takes."""
+        return [(function.inputs[0], name) for name in function.detail["columns"]]
+
+    def reads(self, snapshot: Snapshot) -> list[Place]:
+        """The columns whose values decide which rows this one snapshot has, or their order."""
+        if snapshot.kind == "source":
+            identifying = [name for name, _ in snapshot.layout["records"][0]["fields"]]
+            return [(snapshot.id, name) for name in (*names(snapshot, "tags"), *identifying)]
+        if snapshot.kind == "function":
+            return self.arguments(snapshot) if snapshot.notes.get("on_error") == "skip" else []
+        if is_opaque(snapshot):
+            return self.input_columns(snapshot)
+        if snapshot.kind != "operator":
+            return []
+        read = [(snapshot.inputs[at], name) for at, name in snapshot.detail["reads"]]
+        if snapshot.detail["operator"] == "MergeJoin":  # it sorts the values that collide
+            merged = (self.parents(snapshot.id)[name] for name in names(snapshot, "data"))
+            read += [place for places in merged if len(places) > 1 for place in places]
+        return read
+
+    def input_columns(self, snapshot: Snapshot) -> list[Place]:
+        """Every column of every input."""
+        return [(i, name) for i in snapshot.inputs for name in names(self.replay.snapshot(i))]
+
+    def _find_parents(self, snapshot: Snapshot) -> dict[str, list[Place]]:
+        offered = self.input_columns(snapshot)
+        if snapshot.kind == "operator" and snapshot.detail["kept"] == Kept.SETTINGS.name:
+            return self._replayed(snapshot)
+        namesakes: dict[str, list[Place]] = {}
+        for place in offered:
+            namesakes.setdefault(place[1], []).append(place)
+        found = {name: namesakes.get(name, offered) for name in names(snapshot)}
+        if snapshot.kind == "function":
+            found |= dict.fromkeys(made_columns(snapshot), self.arguments(snapshot))
+        return found
+
+    def _replayed(self, snapshot: Snapshot) -> dict[str, list[Place]]:
+        layouts = [
+            self.replay.layout(self.replay.snapshot(each)).map_columns(
+                lambda name, column, at=at: replace(column, origins=frozenset({(at, name)}))  # type: ignore[misc]
+            )
+            for at, each in enumerate(snapshot.inputs)
+        ]
+        kernel = Kernel.kinds[snapshot.detail["operator"]](**snapshot.detail["settings"])
+        output = kernel.apply(*extended(layouts, snapshot.detail["suffixes"]))
+        return {
+            name: [(snapshot.inputs[at], origin) for at, origin in sorted(column.origins)]
+            for name, column in output.columns.items()
+        }
