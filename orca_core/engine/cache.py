@@ -46,8 +46,6 @@ class Cache:
         bucket = self._store.bucket if self._store else node.memory["bucket"]
         self.results = self._table(bucket, node.function.name, resolved.code.hash)
         self.check = FileCheck(bases_of(node))
-        self.files: dict[str, str | None] = {}
-        """What the results in use rest on."""
         self.made_with: list[Document] = []
         """The distinct code digests and package versions behind them."""
         self.seconds_per_call: float = (
@@ -101,10 +99,12 @@ class Cache:
             self._timed[0] += len(rows)
             self._timed[1] += float(rows[SECONDS].sum())
             self.seconds_per_call = self._timed[1] / max(self._timed[0], 1)
-            self.files |= dict(_files_of(rows).select("path", DIGEST_FIELD).iter_rows())
-            for execution in rows[EXECUTION].unique():
-                record = self._execution(execution, self.results.bucket)
-                self.files |= record["files"]
+            executions = rows[EXECUTION].unique()
+            records = {each: self._execution(each, self.results.bucket) for each in executions}
+            for execution, path, digest, _ in _files_of(rows).iter_rows():
+                self.check.rest_on({path: digest}, records[execution]["bases"])
+            for record in records.values():
+                self.check.rest_on(record["files"], record["bases"])
                 self._made_with({name: record[name] for name in ("code", "packages")})
 
     def note_execution(self, execution: int, record: Document) -> None:

@@ -68,7 +68,7 @@ class Evaluation:
                 )
                 self.run.types |= {type_: type_ for type_ in known}
         self.steps: dict[Node, Step] = {}
-        self.resolved: dict[Node, Resolved] = {}
+        self.resolved = self.run.resolved
         self.settled: dict[Node, Settled] = {}
         self._seconds: dict[Node, float] = {}
         self._started, self._clock = datetime.now(UTC), time.perf_counter()

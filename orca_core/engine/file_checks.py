@@ -25,21 +25,11 @@ class FileCheck:
         self.changed: dict[str, None] = {}
         """The paths that failed a check."""
         self._now: dict[str, str | None] = {}
+        self._rested: dict[str, str | None] = {}
 
     def holds(self, path: str, digest: str | None, bases: Sequence[str]) -> bool:
         """Whether `path`, recorded under `bases`, still has `digest`."""
-        paths = [path]
-        if bases != self.bases and not locations.is_url(path):
-            slash = "/" if path.endswith("/") else ""
-            moves = zip(bases, self.bases, strict=False)
-            paths += [
-                os.path.normpath(f"{new}/{os.path.relpath(path, old)}") + slash
-                for old, new in moves
-            ]
-        for each in paths:
-            if each not in self._now:
-                self._now[each] = digest_of(each)
-        if {self._now[each] for each in paths} - {None} == {digest} - {None}:
+        if set(self._candidates(path, bases).values()) - {None} == {digest} - {None}:
             return True
         self.changed[path] = None
         return False
@@ -55,13 +45,35 @@ class FileCheck:
         listed = read_with_files(run.replay.bucket, file_list_key(snapshot.files))
         return self.all_hold(listed["files"], listed["bases"]) and listed["bases"] == self.bases
 
-    def record(self, run: Run, files: Files, write: bool) -> str | None:
-        """Name a list of the files that a new snapshot rests on."""
-        if not files:
+    def rest_on(self, files: Files, bases: Sequence[str] | None = None) -> None:
+        """Note that rows in use rest on `files`, which were recorded under `bases` and hold."""
+        for path, digest in files.items():
+            now = (
+                {path: digest}
+                if bases in (None, self.bases)
+                else self._candidates(path, bases or ())
+            )
+            for each, found in now.items():
+                if self._rested.setdefault(each, found) != found:
+                    self._rested[each] = "changed during the run"
+
+    def record(self, run: Run, write: bool) -> str | None:
+        """Name the list of those files, for a new snapshot."""
+        if not self._rested:
             return None
         bucket = run.replay.bucket
-        listed = with_files_stored(bucket, {"bases": self.bases, "files": files})
+        listed = with_files_stored(bucket, {"bases": self.bases, "files": self._rested})
         name = hex_of(document_id(listed))
         if write and not run.options.dry:
             run.publisher.later(lambda: bucket.put_document(file_list_key(name), listed))
         return name
+
+    def _candidates(self, path: str, bases: Sequence[str]) -> Files:
+        """The files that code which opened `path` may open now, with their digests."""
+        paths = [path]
+        if bases != self.bases and not locations.is_url(path):
+            for old, new in zip(bases, self.bases, strict=False):
+                moved = os.path.normpath(os.path.join(new, os.path.relpath(path, old)))
+                paths.append(moved + "/" * path.endswith("/"))
+        self._now |= {each: digest_of(each) for each in paths if each not in self._now}
+        return {each: self._now[each] for each in paths}

@@ -5,17 +5,19 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 from orca_core.engine.progress import Listener
 from orca_core.engine.report import NodeReport
 from orca_core.functions.config import PipelineConfig, require_count
 from orca_core.functions.environment import git_state
-from orca_core.graph.nodes import DerivedNode, Node
+from orca_core.graph.nodes import DerivedNode, Node, SourceNode
+from orca_core.graph.resolved import Resolved
 from orca_core.hashing.values import hex_of
 from orca_core.model import locations
 from orca_core.model.digests import Digests
 from orca_core.model.frame import Frame
+from orca_core.model.protocols import Pinned, Reader
 from orca_core.model.selection import Partition, Where
 from orca_core.model.types import Type
 from orca_core.store.bucket import MEMORY, open_bucket
@@ -63,6 +65,14 @@ class Settled:
         return self.report.status in ("updated", "unchanged")
 
 
+@runtime_checkable
+class StoreReader(Protocol):
+    """A source that may read from whichever store the run uses."""
+
+    def within(self, store: Store, partition: Partition | None) -> Reader:
+        """The reader for a run on `store`."""
+
+
 class Run:
     """The store, the snapshots at hand, and the queue of writes."""
 
@@ -77,6 +87,7 @@ class Run:
         """Types that know their Python classes, for rows that come from the store."""
         self.declared_at = store.place if store else None
         """The store that the pipeline was declared with, for which `store` may stand in."""
+        self.resolved: dict[Node, Resolved] = {}
         self.changed = False
         self._digests: dict[Node, Digests] = {}
         self._git: dict[str, dict[str, Any]] = {}
@@ -96,6 +107,13 @@ class Run:
     def partition(self, node: Node) -> Partition | None:
         """The partition that a node is restricted to."""
         return self.options.partition if node in self._parts else None
+
+    def pin(self, node: SourceNode) -> Pinned:
+        """Look up a source's version."""
+        reader = node.reader
+        if isinstance(reader, StoreReader):
+            reader = reader.within(self.store or Store(), self.partition(node))
+        return reader.pin()
 
     def head(self, node: Node) -> tuple[Head | None, Snapshot | None]:
         """What the node last published."""
@@ -123,6 +141,10 @@ class Run:
         write = not self.options.dry
         if not (complete and self.address(node)):
             return self.publisher.held(draft, own, frame), None
+        if draft.inputs and draft.kind != "parts":
+            links = [content_hash_of(self.replay.snapshot(i), self.replay) for i in draft.inputs]
+            link = self.resolved[node].chain(links)
+            draft = replace(draft, notes={**draft.notes, "content_hash": link})
         if own is None:
             return self.publisher.replayed(draft, frame, write), None
         snapshot, change = self.publisher.stored(draft, own, previous, write)
@@ -179,6 +201,14 @@ class Run:
             else f"{url}/.locks"
         )
         return FileLock(f"{folder}/{hex_of(url, work)}", thread_local=False)
+
+
+def content_hash_of(snapshot: Snapshot, replay: Replay) -> str:
+    """The snapshot's link in the identity chain that includes the data."""
+    if snapshot.kind == "parts":
+        return hex_of(sorted(content_hash_of(replay.snapshot(i), replay) for i in snapshot.inputs))
+    kind = snapshot.notes.get("source_kind", "DerivedSource")
+    return str(snapshot.notes.get("content_hash") or hex_of(kind, snapshot.data_version))
 
 
 def settled(node: Node, snapshot: Snapshot, previous: Snapshot | None, **report: Any) -> Settled:

@@ -81,7 +81,7 @@ class DictSource(DataFrameSource):
 
 
 class ListSource(DataFrameSource):
-    """Values as the data column `name`, tagged by `tag_function(value, position)` or by position."""
+    """Values as the column `name`, tagged by `tag_function(value, position)` or by position."""
 
     def __init__(
         self,

@@ -11,6 +11,7 @@ from urllib.parse import unquote
 
 import polars as pl
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from orca_core.errors import SourceError
 from orca_core.hashing.values import hex_of
@@ -25,8 +26,6 @@ from orca_core.operators.alignment import stacked, unified
 from orca_core.operators.kernel import Names
 from orca_core.sources.patterns import Pattern
 from orca_core.sources.root import RootSource, SourceOptions, TableReader, reader_fields
-
-_EXACT_IN_POLARS = (pl.String, pl.Boolean, pl.Date)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,15 +73,14 @@ class _ParquetReader(TableReader):
 
     def _whole(self, path: str, wanted: Any, partition: Partition | None) -> Any:
         source = locations.read_bytes(path) if locations.is_url(path) else path
-        scan = pl.scan_parquet(source, glob=False, hive_partitioning=False)
-        dtypes = scan.collect_schema()
-        names = [name for name in dtypes if wanted is None or name in wanted]
+        file = pq.ParquetFile(pa.BufferReader(source) if isinstance(source, bytes) else source)
+        fields = [field for field in file.schema_arrow if wanted is None or field.name in wanted]
+        names = [field.name for field in fields]
         complete = wanted is None or len(names) == len(wanted)
-        if not all(dtypes[n].is_numeric() or dtypes[n] in _EXACT_IN_POLARS for n in names):
-            import pyarrow.parquet as pq  # Polars would change units, zones and extension types
-
-            file = pq.ParquetFile(pa.BufferReader(source) if isinstance(source, bytes) else source)
+        if not all(_is_exact_in_polars(field.type) for field in fields):
             return file.read(names if complete else None)
+        scan = pl.scan_parquet(source, glob=False, hive_partitioning=False)
+        dtypes = scan.collect_schema() if partition else {}
         if partition and partition.tag in dtypes and partition.tag not in self.schema:
             predicate = partition.predicate(dtypes[partition.tag])
             scan = scan if predicate is None else scan.filter(predicate)
@@ -103,6 +101,12 @@ class ParquetSource(RootSource):
         super().__init__(
             _ParquetReader(path=path, **reader_fields(self, tag_columns, stem, options)), options
         )
+
+
+def _is_exact_in_polars(type_: pa.DataType) -> bool:
+    """Polars reads faster than Arrow, but changes units, zones, and extension and sized types."""
+    plain = (pa.string(), pa.large_string(), pa.bool_(), pa.date32(), pa.float32(), pa.float64())
+    return type_ in plain or bool(pa.types.is_integer(type_))
 
 
 def _split_glob(path: str) -> tuple[str, str]:
@@ -142,8 +146,6 @@ def _folder_keys(names: list[str]) -> dict[str, pl.Series]:
 
 def _rows(path: str, wanted: Any, at: int, take: int) -> tuple[pa.Table, int]:
     """A span of one file, from only the row groups that hold it; and the file's row count."""
-    import pyarrow.parquet as pq
-
     with closing(locations.open_binary(path)) as handle:
         file = pq.ParquetFile(handle)
         sizes = [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]

@@ -54,7 +54,7 @@ class _SavedReader(TableReader):
 
 
 class CSVSource(RootSource):
-    """A CSV file, local or at a URL. docs/csv.md says what is inferred, and what needs an option."""
+    """A CSV file, local or at a URL. docs/csv.md says what is inferred and what is not."""
 
     def __init__(
         self,

@@ -1,13 +1,15 @@
 """Sources that state their own versions: Delta tables, and a store's named datasets."""
 
 import os
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import Unpack
 
 import polars as pl
 
-from orca_core.errors import SourceError
+from orca_core.errors import NotFoundError, SourceError
+from orca_core.graph.nodes import Node, SourceNode
 from orca_core.hashing.values import hex_of
 from orca_core.model import locations
 from orca_core.model.files import scratch
@@ -79,32 +81,50 @@ class DeltaTableSource(RootSource):
 
 @dataclass(frozen=True, kw_only=True)
 class _DatasetReader(TableReader):
-    store: Store
+    store: Store | None
     name: str
+    partition: Partition | None = None
+
+    def within(self, store: Store, partition: Partition | None) -> "_DatasetReader":
+        return self if self.store else replace(self, store=store, partition=partition)
 
     def pin(self) -> Pinned:
-        binding = datasets.resolve(self.store.bucket, self.name)
+        bucket = as_store(self.store).bucket
+        binding = None
+        if self.partition:
+            with suppress(NotFoundError):  # then the whole dataset holds the partition's rows
+                binding = datasets.resolve(bucket, f"{self.name}/{self.partition.key}")
+        binding = binding or datasets.resolve(bucket, self.name)
 
         def read(take: int | None) -> Frame:
-            return self.frame_of(
-                datasets.read(self.store.bucket, binding, self.at, take), cut=False
-            )
+            return self.frame_of(datasets.read(bucket, binding, self.at, take), cut=False)
 
         return Pinned(lambda: binding["version"], lambda _: read(self.take), lambda: read(0))
 
 
 class DatasetSource(RootSource):
-    """The table that `store.put(name, data)` last bound to `name`. Its version is its digest."""
+    """The table that `store.put(name, data)` last bound to `name`. Its version is its digest.
+
+    With None for `store`, it is looked for in the store that the run uses. A run for a partition
+    then prefers the name `<name>/<partition key>` if that is bound.
+    """
 
     def __init__(
         self,
-        store: Store | locations.Location,
+        store: Store | locations.Location | None,
         name: str,
         tag_columns: Names = (),
         **options: Unpack[SourceOptions],
     ) -> None:
         fields = reader_fields(self, tag_columns, name, options)
-        super().__init__(_DatasetReader(store=as_store(store), name=name, **fields), options)
+        given = None if store is None else as_store(store)
+        super().__init__(_DatasetReader(store=given, name=name, **fields), options)
+
+
+def dataset_of(node: Node) -> str | None:
+    """The name that a node reads from the run's own store, if it is such a `DatasetSource`."""
+    reader = node.reader if isinstance(node, SourceNode) else None
+    return reader.name if isinstance(reader, _DatasetReader) and not reader.store else None
 
 
 def _plain_path(url: str) -> str:

@@ -13,7 +13,7 @@ from orca_core.engine.dispatcher import Task
 from orca_core.engine.file_checks import FileCheck
 from orca_core.engine.report import NodeReport
 from orca_core.engine.run import Run, Settled, partial, settled
-from orca_core.engine.steps import causes
+from orca_core.engine.steps import causes, drift
 from orca_core.engine.steps.failures import Failures
 from orca_core.errors import CallLimitError
 from orca_core.functions.binding import Arguments
@@ -97,7 +97,7 @@ class FunctionStep:
     def finished(
         self, frame: Frame, keys: pl.Series, rejected: dict[int, str]
     ) -> tuple[Frame, int, bool]:
-        """For the leading rows whose calls have ended: their output, their count, and if any failed."""
+        """For the leading rows whose calls have ended: the output, the count, and if any failed."""
         dispatcher = self.calls and self.calls.dispatcher
         over = not self.calls or self.calls.is_over()
         ended = locate(keys, self.cache.known()[KEY]).is_not_null()
@@ -201,7 +201,8 @@ class FunctionStep:
         self, parent: Snapshot, output: Frame, own: Own, arguments: Arguments, complete: bool
     ) -> Snapshot:
         node, resolved, cache = self._node, self.resolved, self.cache
-        elsewhere = cache.results.bucket.place
+        own_store = cache.results.bucket.place == self._run.replay.bucket.place
+        cache.check.rest_on(arguments.files)
         write = complete and bool(self._run.address(node))
         return Snapshot(
             "",
@@ -223,11 +224,10 @@ class FunctionStep:
                 "made_with": cache.made_with,
                 "seconds_per_call": cache.seconds_per_call,
                 "deterministic": node.function.deterministic,
-                "results_store": None
-                if elsewhere == self._run.replay.bucket.place
-                else elsewhere.url,
+                "on_error": node.config.on_error,
+                "results_store": None if own_store else cache.results.bucket.place.url,
             },
-            files=self._check.record(self._run, cache.files | arguments.files, write),
+            files=cache.check.record(self._run, write),
             table=f"nodes/{resolved.pipeline_hash}",
             stored=describe(own.frame) if node.keeps_input else None,
         )
@@ -236,30 +236,9 @@ class FunctionStep:
         self, snapshot: Snapshot, computed: int, failed: int, notes: list[str], **more: object
     ) -> Settled:
         cached = max(snapshot.rows - computed, 0)
-        now = made_with(self.resolved)
-        used = snapshot.notes["made_with"]
-        if self._node.function.version is not None:
-            if now["code"] is None:
-                notes.append("the code is pinned by version=, and cannot be checked for drift")
-            elif any(entry["code"] != now["code"] for entry in used):
-                notes.append("the code has drifted since results were made under this version=")
-        older = {
-            f"{name} {version} (now {now['packages'].get(name, 'absent')})"
-            for entry in used
-            for name, version in entry["packages"].items()
-            if now["packages"].get(name, version) != version
-        }
-        if older:
-            notes.append(
-                f"reused results came from other package versions: {', '.join(sorted(older))}"
-            )
+        pinned = self._node.function.version is not None
+        notes += drift.notes(snapshot.notes["made_with"], made_with(self.resolved), pinned)
         saved = cached * snapshot.notes["seconds_per_call"]
-        counts = {
-            "rows": snapshot.rows + failed,
-            "computed": computed,
-            "cached": cached,
-            "failed": failed,
-        }
-        return settled(
-            self._node, snapshot, self.previous, seconds_saved=saved, notes=notes, **counts, **more
-        )
+        more |= {"rows": snapshot.rows + failed, "computed": computed, "cached": cached}
+        more |= {"failed": failed, "seconds_saved": saved, "notes": notes}
+        return settled(self._node, snapshot, self.previous, **more)

@@ -27,19 +27,13 @@ class SourceStep:
 
     def __init__(self, run: Run, node: SourceNode, peek: bool) -> None:
         self._run, self._node = run, node
-        self._pinned, self._check = node.reader.pin(), FileCheck()
-        self._files: dict[str, str | None] = {}
-        self._head, self._previous = run.head(node)
-        self._recipe = recipe_of(run, node, self._pinned.version() if run.address(node) else None)
+        self._pinned, self._check = run.pin(node), FileCheck()
+        head, previous = self._head, self._previous = run.head(node)
+        self._version = self._pinned.version() if run.address(node) else None
+        self._recipe = recipe_of(run, node, self._version)
         self._frame: Frame | None = None
-        head, previous = self._head, self._previous
-        if (
-            head
-            and previous
-            and head.recipe
-            and head.recipe == self._recipe
-            and self._check.vouches_for(run, previous)
-        ):
+        same = head and self._recipe and head.recipe == self._recipe
+        if same and previous and self._check.vouches_for(run, previous):
             layout = run.replay.layout(previous).revived(run.types)
         elif peek and self._pinned.peek:
             layout = self._pinned.peek()
@@ -55,8 +49,10 @@ class SourceStep:
             return replace(settled(node, self._previous, self._previous), causes=self._head.causes)
         if node.cumulative and run.address(node):
             frame = _with_history(run, frame, table_folder(_folder(node), frame))
-        files = self._check.record(run, self._files, write=bool(run.address(node)))
-        return _keep_rows(run, self.resolved, frame, self._recipe, self._previous, files)
+        files = self._check.record(run, write=bool(run.address(node)))
+        notes = {"source_kind": node.reader.kind, "version": self._version}
+        draft = replace(_draft(self.resolved, frame), files=files, notes=notes)
+        return _keep_rows(run, node, draft, frame, self._recipe, self._previous)
 
     def _read(self) -> Frame:
         part = self._run.partition(self._node)
@@ -69,7 +65,7 @@ class SourceStep:
             values, files, missing = with_digests(column.values)
             if missing:
                 raise SourceError(f"Column {name!r}: {next(iter(missing.values()))}")
-            self._files |= files
+            self._check.rest_on(files)
             return replace(column, values=values)
 
         return frame.map_columns(digested)
@@ -102,11 +98,14 @@ class DerivedStep:
             return replace(settled(node, previous, previous), causes=head.causes)
         frame = as_source(self._replay.frame(origin.id), node.source_id)
         if run.address(node) and not run.options.dry:
+            if previous:  # after a crash from here on, the table may be ahead of the head
+                run.publish(node, previous, None, [])
             folder = derived_folder(node.pipeline or "", node.source_id)
             run.publisher.later(lambda: write_derived(run.replay.bucket, folder, frame))
         if self._replay is not run.replay:  # another store's snapshots cannot be replayed here
             frame = frame.map_columns(lambda _, column: column.loaded())
-            return _keep_rows(run, self.resolved, frame, recipe, previous, None)
+            draft = replace(_draft(self.resolved, frame), notes={"version": origin.id})
+            return _keep_rows(run, node, draft, frame, recipe, previous)
         if origin.kind == "parts":
             run.keep(node, origin)
         detail = {"source_id": node.source_id, "origin": list(node.origin)}
@@ -128,19 +127,20 @@ def _folder(node: Node) -> str:
     return f"sources/{safe_name(node.pipeline or '')}/{safe_name(node.stable_id() or node.label)}"
 
 
+def _draft(resolved: Resolved, frame: Frame) -> Snapshot:
+    draft = Snapshot("", "source", len(frame), "", resolved.pipeline_hash, describe(frame))
+    detail = {"source_id": frame.records[0].source_id}
+    return replace(draft, detail=detail, table=_folder(resolved.node))
+
+
 def _keep_rows(
     run: Run,
-    resolved: Resolved,
+    node: Node,
+    draft: Snapshot,
     frame: Frame,
     recipe: str | None,
     previous: Snapshot | None,
-    files: str | None,
 ) -> Settled:
-    node, detail = resolved.node, {"source_id": frame.records[0].source_id}
-    draft = Snapshot(
-        "", "source", len(frame), "", resolved.pipeline_hash, describe(frame), (), detail
-    )
-    draft = replace(draft, files=files, table=_folder(node))
     snapshot, change = run.keep(node, draft, own=Own(frame), frame=frame, previous=previous)
     why = causes.combined(causes.of_source(node.label, change, previous), (), previous)
     run.publish(node, snapshot, recipe, why)
