@@ -1,7 +1,8 @@
 """Reading from a place that is either a local path or an object store's URL."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -15,6 +16,11 @@ if TYPE_CHECKING:
 
 Location = str | os.PathLike[str]
 
+_SECRET_NAME = re.compile("key|secret|token|password|sas", re.IGNORECASE)
+_CLOUDS = ("AWS_", "AZURE_", "GOOGLE_")
+_credentials: set[str] = set()
+"""Those given as options. A server's refusal may quote one."""
+
 
 @dataclass(frozen=True)
 class Place:
@@ -22,6 +28,9 @@ class Place:
 
     url: str
     options: Mapping[str, str] = field(default_factory=dict, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        _credentials.update(_secrets_in(self.options.items()))
 
 
 def is_url(location: str) -> bool:
@@ -37,7 +46,7 @@ def normalise(location: Location) -> str:
     if not is_url(text):
         return os.path.abspath(os.path.expanduser(text))
     parts = urlsplit(text)
-    if parts.password or (parts.query and parts.scheme.startswith("http")):
+    if parts.password or "=" in parts.query or (parts.query and parts.scheme.startswith("http")):
         raise InputValidationError(
             f"The URL at {parts.hostname} holds a password or a query, which would be recorded. "
             "Put credentials in environment variables."
@@ -50,10 +59,16 @@ def connect(url: str, options: Mapping[str, str] | None = None) -> "tuple[Object
     scheme, _, rest = url.partition("://")
     bucket, _, key = rest.partition("/")
     # Clients read the environment once, so a changed one needs a new client.
-    environment = tuple(
-        item for item in os.environ.items() if item[0].startswith(("AWS_", "AZURE_", "GOOGLE_"))
-    )
-    return _client(f"{scheme}://{bucket}", tuple((options or {}).items()), environment), key
+    return _client(f"{scheme}://{bucket}", tuple((options or {}).items()), _environment()), key
+
+
+def _environment() -> tuple[tuple[str, str], ...]:
+    return tuple(item for item in os.environ.items() if item[0].startswith(_CLOUDS))
+
+
+def _secrets_in(settings: Iterable[tuple[str, object]]) -> set[str]:
+    texts = (str(value) for name, value in settings if _SECRET_NAME.search(name))
+    return {text for text in texts if len(text) >= 8}  # anything shorter is a switch or a dummy
 
 
 @lru_cache(maxsize=32)
@@ -89,8 +104,11 @@ def reading(location: str) -> AbstractContextManager[None]:
 
 
 def first_line(error: BaseException) -> str:
-    """An error's message without the debugging detail that native libraries append."""
-    return str(error).strip().partition("\n")[0]
+    """An error's message without credentials, or the detail that native libraries append."""
+    line = str(error).strip().partition("\n")[0]
+    for secret in _credentials | _secrets_in(_environment()):
+        line = line.replace(secret, "***")
+    return re.sub(r"(https?://[^\s?]*)\?\S*", r"\1", line)  # a query may hold a signature
 
 
 def open_binary(location: str) -> BinaryIO:

@@ -1,12 +1,13 @@
-"""Whole files under one root, each written atomically: on a disk, in an object store or in memory."""
+"""Whole files under one root, written atomically: on a disk, in an object store or in memory."""
 
 import json
 import os
 import re
 import secrets
+import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -37,7 +38,7 @@ def safe_name(name: str) -> str:
     if re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,63}", name):
         return name
     likeness = re.sub(r"[^a-z0-9]+", "_", name.lower()).strip("_")[:40]
-    return f"{likeness or 'x'}~{hex_of(name)[:16]}"
+    return f"{likeness or 'x'}.{hex_of(name)[:16]}"
 
 
 class Bucket(ABC):
@@ -55,12 +56,19 @@ class Bucket(ABC):
         """A file's content, or None if there is none."""
 
     @abstractmethod
-    def put(self, key: str, content: bytes | memoryview, *, replace: bool = True) -> bool:
-        """Write a file durably. Without `replace`, only one writer gets True."""
+    def put(
+        self, key: str, content: bytes | memoryview, *, replace: bool = True, durable: bool = True
+    ) -> bool:
+        """Write a file. Without `replace`, only one writer gets True."""
 
     @abstractmethod
     def delete(self, key: str) -> None:
         """Remove a file if it is there."""
+
+    def delete_folder(self, folder: str) -> None:
+        """Remove every file below `folder`."""
+        for key in [file.key for file in self.list(folder)]:
+            self.delete(key)
 
     @abstractmethod
     def list(self, folder: str = "") -> Iterator[Listed]:
@@ -68,34 +76,38 @@ class Bucket(ABC):
 
     def get_document(self, key: str) -> Document | None:
         """A JSON file, checked against the checksum that it holds."""
-        if (content := self.get(key)) is None:
-            return None
+        return None if (content := self.get(key)) is None else self.parse(key, content)
+
+    def parse(self, key: str, content: bytes) -> Document:
+        """The document that a file with this content holds."""
         body, _, checksum = content.rpartition(b',"checksum":"')
         if checksum != xxh3_64_hexdigest(body).encode() + b'"}':
             raise DamagedStoreError(self.location(key), "damaged")
         document: Document = json.loads(body + b"}")
         return document
 
-    def put_document(self, key: str, document: Document, *, replace: bool = True) -> bool:
+    def put_document(
+        self, key: str, document: Document, *, replace: bool = True, durable: bool = True
+    ) -> bool:
         """Write a JSON file whose last member is a checksum of the text before it."""
         body = json.dumps(document, separators=(",", ":")).encode()[:-1]
         checksum = xxh3_64_hexdigest(body).encode()
-        return self.put(key, b'%s,"checksum":"%s"}' % (body, checksum), replace=replace)
+        content = b'%s,"checksum":"%s"}' % (body, checksum)
+        return self.put(key, content, replace=replace, durable=durable)
 
     def documents(self, folder: str) -> Iterator[Document]:
         """Every JSON file below `folder`."""
         keys = sorted(file.key for file in self.list(folder) if file.key.endswith(".json"))
         return filter(None, map(self.get_document, keys))
 
-    @contextmanager
-    def _doing(self, verb: str, key: str) -> Iterator[None]:
-        with locations.translating(
+    def doing(self, verb: str, key: str) -> AbstractContextManager[None]:
+        """Turn a failure of the disk or the object store into an error that names the file."""
+        return locations.translating(
             lambda problem: StoreError(
                 f"Cannot {verb} {self.location(key)}: {problem}. What the store held is intact; "
                 "fix the cause and run again."
             )
-        ):
-            yield
+        )
 
 
 class LocalBucket(Bucket):
@@ -108,35 +120,49 @@ class LocalBucket(Bucket):
         except FileNotFoundError:
             return None
         except OSError:
-            with self._doing("read", key):
+            with self.doing("read", key):
                 raise
 
-    def put(self, key: str, content: bytes | memoryview, *, replace: bool = True) -> bool:
+    def put(
+        self, key: str, content: bytes | memoryview, *, replace: bool = True, durable: bool = True
+    ) -> bool:
         path = self.location(key)
         folder = os.path.dirname(path)
         draft = f"{folder}/.{secrets.token_hex(8)}.tmp"
-        with self._doing("write", key):
+        with self.doing("write", key):
             os.makedirs(folder, exist_ok=True)
             try:
                 with open(draft, "wb") as file:
                     file.write(content)
-                    file.flush()
-                    os.fsync(file.fileno())
+                    if durable:
+                        file.flush()
+                        os.fsync(file.fileno())
                 (os.replace if replace else os.link)(draft, path)
             except FileExistsError:
                 return False
             finally:
                 with suppress(FileNotFoundError):
                     os.unlink(draft)
-            sync(folder)
+            if durable:
+                sync(folder)
         return True
 
     def delete(self, key: str) -> None:
-        with self._doing("delete", key), suppress(FileNotFoundError):
+        with self.doing("delete", key), suppress(FileNotFoundError):
             os.unlink(self.location(key))
 
+    def delete_folder(self, folder: str) -> None:
+        with self.doing("delete", folder), suppress(FileNotFoundError):
+            shutil.rmtree(self.location(folder))
+
     def list(self, folder: str = "") -> Iterator[Listed]:
-        for parent, _, names in os.walk(self.location(folder)):
+        def refuse(error: OSError) -> None:
+            # To skip a folder that cannot be read would hide what it refers to from upkeep.
+            if not isinstance(error, FileNotFoundError):
+                with self.doing("list", folder):
+                    raise error
+
+        for parent, _, names in os.walk(self.location(folder), onerror=refuse):
             for name in names:
                 path = os.path.join(parent, name)
                 with suppress(FileNotFoundError):  # a writer's draft, gone since the listing
@@ -156,29 +182,31 @@ class ObjectBucket(Bucket):
 
             self._client, prefix = MemoryStore(), ""
         else:
-            with self._doing("reach", ""):
+            with self.doing("reach", ""):
                 self._client, prefix = locations.connect(place.url, place.options)
         self._prefix = prefix and f"{prefix}/"
 
     def get(self, key: str) -> bytes | None:
-        with self._doing("read", key), suppress(FileNotFoundError):
+        with self.doing("read", key), suppress(FileNotFoundError):
             return bytes(self._client.get(self._prefix + key).bytes())
         return None
 
-    def put(self, key: str, content: bytes | memoryview, *, replace: bool = True) -> bool:
+    def put(
+        self, key: str, content: bytes | memoryview, *, replace: bool = True, durable: bool = True
+    ) -> bool:
         from obstore.exceptions import AlreadyExistsError
 
-        with self._doing("write", key), suppress(AlreadyExistsError):
+        with self.doing("write", key), suppress(AlreadyExistsError):
             self._client.put(self._prefix + key, content, mode="overwrite" if replace else "create")
             return True
         return False
 
     def delete(self, key: str) -> None:
-        with self._doing("delete", key), suppress(FileNotFoundError):
+        with self.doing("delete", key), suppress(FileNotFoundError):
             self._client.delete(self._prefix + key)
 
     def list(self, folder: str = "") -> Iterator[Listed]:
-        with self._doing("list", folder):
+        with self.doing("list", folder):
             for page in self._client.list(self._prefix + folder):
                 for meta in page:
                     key = meta["path"][len(self._prefix) :]

@@ -8,8 +8,9 @@ from datetime import UTC, datetime
 from orca_core.errors import InputValidationError, NotFoundError, choices
 from orca_core.hashing.values import hex_of
 from orca_core.store.bucket import Bucket, Document, safe_name
+from orca_core.store.leases import claim
 from orca_core.store.replay import Replay
-from orca_core.store.snapshots import Snapshot
+from orca_core.store.snapshots import Snapshot, snapshot_key
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class Head:
     label: str
     partition: str | None
     snapshot: str | None
-    """None for a node that is published a partition at a time."""
+    """None for a node that is published a partition at a time, or whose rows a repair dropped."""
     recipe: str | None
     """A hash of all that the snapshot was made of; None if that is no reason to skip the node."""
     run_id: str
@@ -68,11 +69,14 @@ class Catalog:
     def head(self, address: Address, folder: str = "heads") -> Head | None:
         """The node's head or, in the folder "failures", that of its latest failed rows."""
         document = self.bucket.get_document(address.key(folder))
+        if document and claim(self.bucket, snapshot_key(document["snapshot"] or "")):
+            return self.head(address, folder)
         return _head(document) if document else None
 
     def set_head(self, head: Head, folder: str = "heads") -> None:
         """Publish, atomically."""
         address = Address(head.pipeline, head.label, head.partition)
+        claim(self.bucket, snapshot_key(head.snapshot or ""))
         self.bucket.put_document(address.key(folder), vars(head))
         if head.partition is not None:
             whole = Address(head.pipeline, head.label)
@@ -92,7 +96,12 @@ class Catalog:
         if head is None or head.snapshot:
             return replay.snapshot(head.snapshot) if head and head.snapshot else None
         below = address.key(folder).removesuffix(".json")
-        parts = [replay.snapshot(document["snapshot"]) for document in self.bucket.documents(below)]
+        heads = list(self.bucket.documents(below))
+        if lost := [each["partition"] for each in heads if not each["snapshot"]]:
+            raise NotFoundError(
+                f"A repair dropped the partitions {lost} of {address.label!r}. Run them again."
+            )
+        parts = [replay.snapshot(each["snapshot"]) for each in heads]
         return joined(parts, address.label, replay) if parts else None
 
     def require(self, address: Address, replay: Replay) -> Snapshot:

@@ -14,6 +14,7 @@ from orca_core.model.types import Type
 from orca_core.store.bucket import Bucket, Document, safe_name
 from orca_core.store.delta import DeltaLog, read_file, write_file
 from orca_core.store.layouts import stored_names
+from orca_core.store.leases import claim
 
 ROWS_PER_FILE = 65_536
 
@@ -26,13 +27,14 @@ def put(bucket: Bucket, name: str, columns: Mapping[str, Column]) -> str:
     digests = digest_rows([paths_included(column) for column in table.get_columns()], header)
     halves = [half.rechunk().to_arrow().buffers()[1] for half in split_words(digests)]
     version = hex_of(header, [xxh3_128_hexdigest(half) for half in halves if len(table)])
-    if (listing := bucket.get_document(f"datasets/versions/{version}.json")) is None:
-        log = DeltaLog(bucket, f"datasets/tables/{version}")
+    log = DeltaLog(bucket, table_of(version))
+    if (listing := bucket.get_document(version_key(version))) is None:
         parts = table.iter_slices(ROWS_PER_FILE) if len(table) else [table]
-        files = dict(write_file(bucket, log.folder, part) for part in parts)
+        # Named by position, so that racing writers write the same files.
+        files = dict(write_file(bucket, log.folder, part, at) for at, part in enumerate(parts))
         log.commit(table.schema, files, alone=True)
         listing = {"version": version, "columns": header, "rows": len(table), "files": list(files)}
-        bucket.put_document(f"datasets/versions/{version}.json", listing)
+        bucket.put_document(version_key(version), listing)
     bucket.put_document(_name_key(name), {"name": name, **listing})
     return version
 
@@ -40,7 +42,7 @@ def put(bucket: Bucket, name: str, columns: Mapping[str, Column]) -> str:
 def resolve(bucket: Bucket, name: str) -> Document:
     """What `name` is bound to now, in one look-up."""
     if binding := bucket.get_document(_name_key(name)):
-        return binding
+        return resolve(bucket, name) if claim(bucket, table_of(binding["version"])) else binding
     known = [document["name"] for document in bucket.documents("datasets/names")]
     raise NotFoundError(
         f"No dataset is named {name!r} in {bucket.place.url}. Bind it with "
@@ -53,7 +55,7 @@ def read(bucket: Bucket, binding: Document, at: int, take: int | None) -> dict[s
     end = binding["rows"] if take is None else min(at + take, binding["rows"])
     first, names = at // ROWS_PER_FILE, stored_names(name for name, _ in binding["columns"])
     files = binding["files"][first : -(-end // ROWS_PER_FILE)] if end > at else []
-    parts = [read_file(bucket, f"datasets/tables/{binding['version']}/{name}") for name in files]
+    parts = [read_file(bucket, f"{table_of(binding['version'])}/{name}") for name in files]
     table = pl.concat(parts).slice(at - first * ROWS_PER_FILE, end - at) if parts else None
     types = {name: Type.from_spec(spec) for name, spec in binding["columns"]}
     return {
@@ -62,6 +64,16 @@ def read(bucket: Bucket, binding: Document, at: int, take: int | None) -> dict[s
         )
         for name, t in types.items()
     }
+
+
+def table_of(version: str) -> str:
+    """Where a version's rows are."""
+    return f"datasets/tables/{version}"
+
+
+def version_key(version: str) -> str:
+    """Where a version's columns and files are listed."""
+    return f"datasets/versions/{version}.json"
 
 
 def _name_key(name: str) -> str:

@@ -8,47 +8,43 @@ results, and a first commit that takes under a millisecond rather than tens.
 import io
 import json
 import secrets
-import time
-import uuid
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from typing import Any
+from itertools import starmap
+from typing import TypeVar
 
 import polars as pl
-import pyarrow as pa
 from xxhash import xxh3_128_hexdigest
 
-from orca_core.errors import DamagedStoreError
+from orca_core.errors import DamagedStoreError, InputValidationError, StoreError
 from orca_core.model.file_columns import FILE, with_paths
 from orca_core.model.nested import has_leaf
+from orca_core.store import actions
 from orca_core.store.bucket import Bucket
+from orca_core.store.leases import claim
+
+Read = TypeVar("Read")
 
 CHECKPOINT_EVERY = 16
+MAX_VALUE_BYTES = 2**30
+"""Parquet cannot hold a value of twice this size."""
+LOG = "_delta_log"
 INSIDE = "store://"
 """Stands for the store's root in the paths of files that it holds, so that it can be moved."""
 
-_PROTOCOL = {"minReaderVersion": 1, "minWriterVersion": 2}
-_NAMES: dict[Any, str] = {
-    pl.Int8: "byte",
-    pl.Int16: "short",
-    pl.Int32: "integer",
-    pl.Int64: "long",
-    pl.Float32: "float",
-    pl.Float64: "double",
-    pl.Boolean: "boolean",
-    pl.String: "string",
-    pl.Binary: "binary",
-    pl.Date: "date",
-}
 
-
-def write_file(bucket: Bucket, folder: str, rows: pl.DataFrame) -> tuple[str, int]:
-    """Write rows under a name that holds their checksum. Gives the name and the size."""
+def write_file(
+    bucket: Bucket, folder: str, rows: pl.DataFrame, number: int | None = None
+) -> tuple[str, int]:
+    """Write rows under a number, by default random, and their checksum. Gives name and size."""
+    for column in rows.get_columns() if rows.estimated_size() > MAX_VALUE_BYTES else ():
+        _refuse_huge(column, bucket.location(folder))
     buffer = io.BytesIO()
     rows = _moved(rows, partial(to_inside, bucket))
     rows.write_parquet(buffer, compression="zstd", compression_level=1, statistics=False)
     content = buffer.getbuffer()
-    name = f"{secrets.token_hex(4)}-{xxh3_128_hexdigest(content)}.parquet"
+    number = secrets.randbits(32) if number is None else number
+    name = f"{number:08x}-{xxh3_128_hexdigest(content)}.parquet"
     bucket.put(f"{folder}/{name}", content)
     return name, len(content)
 
@@ -61,9 +57,15 @@ def read_checked(bucket: Bucket, key: str) -> bytes:
     return content
 
 
-def read_file(bucket: Bucket, key: str, columns: Sequence[str] | None = None) -> pl.DataFrame:
-    """The rows of a data file."""
+def read_file(
+    bucket: Bucket,
+    key: str,
+    columns: Sequence[str] | Callable[[str, pl.DataType], bool] | None = None,
+) -> pl.DataFrame:
+    """The rows of a data file: all columns, those named, or those that a test accepts."""
     rows = pl.scan_parquet(read_checked(bucket, key))
+    if callable(columns):
+        columns = [name for name, dtype in rows.collect_schema().items() if columns(name, dtype)]
     rows = rows if columns is None else rows.select(columns)
     return _moved(rows.collect(engine="in-memory"), partial(from_inside, bucket))
 
@@ -79,6 +81,18 @@ def from_inside(bucket: Bucket, path: str) -> str:
     return bucket.location(path.removeprefix(INSIDE)) if path.startswith(INSIDE) else path
 
 
+def _refuse_huge(column: pl.Series, table: str) -> None:
+    if column.estimated_size() <= MAX_VALUE_BYTES:
+        return
+    if len(column) == 1:
+        raise InputValidationError(
+            f"A value of column {column.name!r} for {table} has {column.estimated_size():,} bytes, "
+            f"and the limit is {MAX_VALUE_BYTES:,}. Write it to `orca.output_dir()` as a file."
+        )
+    _refuse_huge(column.head(len(column) // 2), table)
+    _refuse_huge(column.slice(len(column) // 2), table)
+
+
 def _moved(rows: pl.DataFrame, move: Callable[[str], str]) -> pl.DataFrame:
     def holds_files(column: pl.Series) -> bool:
         return has_leaf(column.dtype, FILE.__eq__) and column.null_count() < len(column)
@@ -91,53 +105,68 @@ class DeltaLog:
     """A table's files as of the last commit that was seen."""
 
     def __init__(self, bucket: Bucket, folder: str) -> None:
+        claim(bucket, folder)
         self.bucket, self.folder = bucket, folder
         self.version = -1
         self.files: dict[str, int] = {}
         """Sizes by name."""
-        self._metadata: dict[str, Any] | None = None
+        self.schema = ""
+        """As Delta spells it."""
+        self._id: str | None = None
+        self._pointer = self.key(f"{LOG}/_last_checkpoint")
 
     def key(self, name: str) -> str:
         """A data file's key in the bucket."""
         return f"{self.folder}/{name}"
 
+    def log_key(self, version: int, suffix: str = "json") -> str:
+        """A commit's or a checkpoint's key."""
+        return self.key(f"{LOG}/{version:020}.{suffix}")
+
     def refresh(self) -> "DeltaLog":
         """Read the commits that were made since the last look."""
-        if self.version < 0:
-            self._read_checkpoint()
-        while (content := self.bucket.get(key := self._log_key(self.version + 1))) is not None:
-            try:
-                self._apply([json.loads(line) for line in content.splitlines() or [b""]])
-            except (ValueError, KeyError):
-                raise DamagedStoreError(self.bucket.location(key), "damaged") from None
-            self.version += 1
+        if self.version >= 0:
+            self._read_commits()
+            return self
+        latest = self.bucket.get(self._pointer)
+        while True:  # until no checkpoint came meanwhile, before which upkeep may have cut the log
+            pointer, self.version, self.files = latest, -1, {}
+            whole = pointer is None or self._read_checkpoint(pointer)
+            self._read_commits()
+            if (latest := self.bucket.get(self._pointer)) == pointer:
+                break
+        if not whole:
+            self.version = -1
+            raise DamagedStoreError(
+                self.bucket.location(self._pointer), "damaged, or its checkpoint is"
+            )
         return self
+
+    def read(self, job: Callable[[list[str]], Read]) -> Read:
+        """What `job` makes of the current files' names, even if they are compacted meanwhile."""
+        while True:
+            names = list(self.refresh().files)
+            try:
+                return job(names)
+            except DamagedStoreError:
+                self.version = -1
+                if set(names) <= self.refresh().files.keys():
+                    raise
 
     def try_commit(
         self, schema: pl.Schema | None, add: dict[str, int], remove: Iterable[str] = ()
     ) -> bool:
         """Commit, unless another writer has since the last look. None keeps the schema."""
-        now = time.time_ns() // 1_000_000
-        actions: list[dict[str, Any]] = [
-            {"commitInfo": {"timestamp": now, "operation": "WRITE", "engineInfo": "orca"}}
-        ]
-        text = schema and json.dumps(_delta_type(pl.Struct(schema)))
-        if text and text != (self._metadata or {}).get("schemaString"):
-            metadata = self._metadata or _new_metadata(now)
-            actions += [{"protocol": _protocol(text)}]
-            actions += [{"metaData": {**metadata, "schemaString": text}}]
-        actions += [
-            {"remove": {"path": name, "deletionTimestamp": now, "dataChange": True}}
-            for name in remove
-        ]
-        actions += [{"add": _addition(name, size, now)} for name, size in add.items()]
-        content = "".join(json.dumps(action) + "\n" for action in actions).encode()
-        if not self.bucket.put(self._log_key(self.version + 1), content, replace=False):
+        claim(self.bucket, self.folder)  # a run that has lost its lease stops here
+        text = self.schema if schema is None else actions.schema_string(schema)
+        changes = [] if text == self.schema else actions.definition(self._id, text)
+        changes += [*map(actions.removal, remove), *starmap(actions.addition, add.items())]
+        content = actions.to_commit(changes)
+        if not self.bucket.put(self.log_key(self.version + 1), content, replace=False):
             return False
-        self._apply(actions)
-        self.version += 1
+        self._apply(changes)
         if self.version and self.version % CHECKPOINT_EVERY == 0:
-            self._write_checkpoint(now)
+            self._write_checkpoint()
         return True
 
     def commit(self, schema: pl.Schema, add: dict[str, int], *, alone: bool = False) -> None:
@@ -151,111 +180,67 @@ class DeltaLog:
         self.commit(pl.Schema(sorted(rows.schema.items())), {name: size})
         return name
 
-    def _log_key(self, version: int, suffix: str = "json") -> str:
-        return f"{self.folder}/_delta_log/{version:020}.{suffix}"
+    def restart(self, schema: pl.Schema | None, files: dict[str, int]) -> None:
+        """Make `files` the table's, and cut the log before that. For upkeep: no one else writes."""
+        earlier = [file.key for file in self.bucket.list(self.key(LOG))]
+        self.version = max([self.version, *map(version_of, earlier)])
+        added = {name: size for name, size in files.items() if name not in self.files}
+        if not self.try_commit(schema, added, self.files.keys() - files):
+            raise StoreError(f"{self.bucket.location(self.folder)} was written to during upkeep.")
+        if self.version % CHECKPOINT_EVERY or not self.version:  # or the commit has written one
+            self._write_checkpoint()
+        for key in sorted(set(earlier) - {self._pointer}):
+            self.bucket.delete(key)
 
-    def _apply(self, actions: Iterable[dict[str, Any]]) -> None:
-        for action in actions:
+    def drop(self) -> None:
+        """Remove the table. At each step on the way, it reads as it was or as empty."""
+        if self.version >= 0:
+            self.restart(None, {})
+            self.bucket.delete(self.log_key(self.version))
+            self.bucket.delete(self._pointer)
+        self.bucket.delete_folder(self.folder)
+
+    def _apply(self, commit: Iterable[actions.Action]) -> None:
+        for action in commit:
             if "add" in action:
                 self.files[action["add"]["path"]] = action["add"]["size"]
             elif "remove" in action:
                 self.files.pop(action["remove"]["path"], None)
             elif "metaData" in action:
-                self._metadata = action["metaData"]
+                self._id, self.schema = action["metaData"]["id"], action["metaData"]["schemaString"]
+        self.version += 1
 
-    def _read_checkpoint(self) -> None:
-        key = f"{self.folder}/_delta_log/_last_checkpoint"
-        if (pointer := self.bucket.get(key)) is None:
-            return
+    def _read_commits(self) -> None:
+        while (content := self.bucket.get(key := self.log_key(self.version + 1))) is not None:
+            try:
+                self._apply(actions.from_commit(content))
+            except (ValueError, KeyError):
+                raise DamagedStoreError(self.bucket.location(key), "damaged") from None
+
+    def _read_checkpoint(self, pointer: bytes) -> bool:
         try:
-            version = json.loads(pointer)["version"]
-            key = self._log_key(version, "checkpoint.parquet")
-            rows = pl.read_parquet(self.bucket.get(key) or b"", columns=["add", "metaData"])
-        except (ValueError, KeyError, pl.exceptions.PolarsError):
-            raise DamagedStoreError(self.bucket.location(key), "damaged") from None
-        added, stored = rows["add"].drop_nulls().struct, rows["metaData"].drop_nulls().struct
-        self.files = dict(zip(added["path"], added["size"], strict=True))
-        kept = {name: stored[name][0] for name in ("id", "schemaString", "createdTime")}
-        self._metadata, self.version = _new_metadata(0) | kept, version
+            stated = json.loads(pointer)
+            version, checksum = int(stated["version"]), stated["tags"]["orcaChecksum"]
+        except (ValueError, KeyError):
+            return False
+        content = self.bucket.get(self.log_key(version, "checkpoint.parquet"))
+        if content is None or xxh3_128_hexdigest(content) != checksum:
+            return False
+        metadata, self.files = actions.from_checkpoint(content)
+        self._id, self.schema, self.version = metadata["id"], metadata["schemaString"], version
+        return True
 
-    def _write_checkpoint(self, now: int) -> None:
-        import pyarrow.parquet as pq
-
-        assert self._metadata
-        actions = [{"protocol": _protocol(self._metadata["schemaString"])}]
-        actions += [{"metaData": self._metadata}]
-        actions += [{"add": _addition(name, size, now)} for name, size in self.files.items()]
-        buffer = io.BytesIO()
-        pq.write_table(pa.Table.from_pylist(actions, _checkpoint_schema()), buffer)
-        self.bucket.put(self._log_key(self.version, "checkpoint.parquet"), buffer.getbuffer())
-        pointer = json.dumps({"version": self.version, "size": len(actions)})
-        self.bucket.put(f"{self.folder}/_delta_log/_last_checkpoint", pointer.encode())
+    def _write_checkpoint(self) -> None:
+        state = actions.definition(self._id, self.schema)
+        state += starmap(actions.addition, self.files.items())
+        content = actions.to_checkpoint(state)
+        self.bucket.put(self.log_key(self.version, "checkpoint.parquet"), content)
+        tags = {"orcaChecksum": xxh3_128_hexdigest(content)}
+        pointer = {"version": self.version, "size": len(state), "tags": tags}
+        self.bucket.put(self._pointer, json.dumps(pointer).encode())
 
 
-def _addition(name: str, size: int, now: int) -> dict[str, Any]:
-    return {
-        "path": name,
-        "partitionValues": {},
-        "size": size,
-        "modificationTime": now,
-        "dataChange": True,
-    }
-
-
-def _new_metadata(now: int) -> dict[str, Any]:
-    return {
-        "id": str(uuid.uuid4()),
-        "format": {"provider": "parquet", "options": {}},
-        "partitionColumns": [],
-        "configuration": {},
-        "createdTime": now,
-    }
-
-
-def _protocol(schema: str) -> dict[str, Any]:
-    if '"timestamp_ntz"' not in schema:
-        return _PROTOCOL
-    features = dict.fromkeys(("readerFeatures", "writerFeatures"), ("timestampNtz",))
-    return {"minReaderVersion": 3, "minWriterVersion": 7, **features}
-
-
-def _delta_type(dtype: Any) -> Any:
-    if isinstance(dtype, pl.Struct):
-        fields = [
-            {"name": field.name, "type": _delta_type(field.dtype), "nullable": True, "metadata": {}}
-            for field in dtype.fields
-        ]
-        return {"type": "struct", "fields": fields}
-    if isinstance(dtype, pl.List):
-        return {"type": "array", "elementType": _delta_type(dtype.inner), "containsNull": True}
-    if isinstance(dtype, pl.Decimal):
-        return f"decimal({dtype.precision},{dtype.scale})"
-    if isinstance(dtype, pl.Datetime):
-        return "timestamp" if dtype.time_zone else "timestamp_ntz"
-    return _NAMES[dtype.base_type()]
-
-
-def _checkpoint_schema() -> pa.Schema:
-    text, number = pa.string(), pa.int64()
-    pairs, texts = pa.map_(text, text), pa.list_(text)
-    protocol = dict.fromkeys(_PROTOCOL, pa.int32()) | {
-        "readerFeatures": texts,
-        "writerFeatures": texts,
-    }
-    metadata = {
-        "id": text,
-        "format": pa.struct({"provider": text, "options": pairs}),
-        "schemaString": text,
-        "partitionColumns": texts,
-        "configuration": pairs,
-        "createdTime": number,
-    }
-    add = {
-        "path": text,
-        "partitionValues": pairs,
-        "size": number,
-        "modificationTime": number,
-        "dataChange": pa.bool_(),
-    }
-    parts = {"protocol": protocol, "metaData": metadata, "add": add}
-    return pa.schema({name: pa.struct(fields) for name, fields in parts.items()})
+def version_of(key: str) -> int:
+    """The version of a commit or a checkpoint; -1 for any other file of a log."""
+    number = key.rpartition("/")[2].partition(".")[0]
+    return int(number) if number.isdigit() else -1

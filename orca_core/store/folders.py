@@ -13,15 +13,16 @@ from orca_core.store.bucket import MEMORY, open_bucket, sync
 
 @dataclass(frozen=True)
 class OutputFolders:
-    """Makes, keeps and discards them. It travels to workers, which write to the store themselves."""
+    """Makes, keeps and discards them. It travels to workers, which write to the store."""
 
     place: locations.Place
 
     def make(self) -> str:
         """A fresh local folder: in the store if that is on a disk."""
         root = scratch().name if locations.is_url(self.place.url) else self.place.url
-        with locations.reading(root):
-            os.makedirs(folder := f"{root}/files/{secrets.token_hex(16)}")
+        key = f"files/{secrets.token_hex(16)}"
+        with open_bucket(locations.Place(root)).doing("make", key):
+            os.makedirs(folder := f"{root}/{key}")
         return folder
 
     def keep(self, folder: str) -> str:
@@ -29,14 +30,22 @@ class OutputFolders:
         names = locations.walk(folder)
         if self.place.url == MEMORY or not names:
             return folder
-        if not locations.is_url(self.place.url):
-            for path in (*(f"{folder}/{name}" for name in names), folder, os.path.dirname(folder)):
-                sync(path)
-            return folder
         bucket, key = open_bucket(self.place), f"files/{os.path.basename(folder)}"
-        for name in names:
-            bucket.put(f"{key}/{name}", Path(folder, name).read_bytes())
-        self.discard(folder)
+        with bucket.doing("write", key):
+            if locations.is_url(self.place.url):
+                client, prefix = locations.connect(bucket.location(key), self.place.options)
+                for name in names:  # given a path, the client streams the file in parts
+                    client.put(f"{prefix}/{name}", Path(folder, name))
+                self.discard(folder)
+            else:
+                paths = [f"{folder}/{name}" for name in names]
+                for path in {
+                    *paths,
+                    *map(os.path.dirname, paths),
+                    folder,
+                    bucket.location("files"),
+                }:
+                    sync(path)
         return bucket.location(key)
 
     def discard(self, folder: str) -> None:

@@ -19,8 +19,8 @@ from orca_core.store.snapshots import Snapshot
 
 def all_rows(bucket: Bucket, folder: str) -> pl.DataFrame | None:
     """Each distinct row that any segment added; None if the table has no files."""
-    log = DeltaLog(bucket, folder).refresh()
-    files = [read_file(bucket, log.key(name)) for name in log.files]
+    log = DeltaLog(bucket, folder)
+    files = log.read(lambda names: [read_file(bucket, log.key(name)) for name in names])
     if not files:
         return None
     rows = pl.concat(files, how="diagonal").filter(pl.col(AT).is_not_null()).drop(ID, AT)
@@ -54,7 +54,7 @@ def history_of(snapshot: Snapshot, replay: Replay) -> pl.DataFrame:
         raise InputValidationError("It keeps no history. An operator does with cache_mode='log'.")
     table = all_rows(replay.bucket, folder)
     shown = views.to_polars(
-        from_table(layout, table, replay.bucket), ColumnConfig(system_tags=True)
+        from_table(layout, table, replay.results_of(snapshot)), ColumnConfig(system_tags=True)
     )
     if table is None:
         return shown

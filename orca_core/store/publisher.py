@@ -15,6 +15,7 @@ from orca_core.store.bucket import Bucket
 from orca_core.store.chains import Chain, Difference, Segment, compare, whole_segment
 from orca_core.store.delta import DeltaLog
 from orca_core.store.layouts import describe, source_id_columns, to_table
+from orca_core.store.leases import claim
 from orca_core.store.replay import Own, Replay
 from orca_core.store.results import key_to_stored
 from orca_core.store.snapshots import Snapshot, snapshot_key
@@ -111,13 +112,14 @@ class Publisher:
     ) -> None:
         assert snapshot.table
         bucket = self._replay.bucket
-        if bucket.get(snapshot_key(snapshot.id)) is not None:
+        log = DeltaLog(bucket, snapshot.table)
+        claim(bucket, key := snapshot_key(snapshot.id))
+        if bucket.get_document(key) is not None:
             return
         kept, rows, added = (
             chain.extend(table, difference) if chain else ([], whole_segment(table), len(table))
         )
         if len(rows) or not kept:
-            log = DeltaLog(bucket, snapshot.table)
             name = log.append(rows.with_columns(source_id_columns(frame, len(rows))))
             kept.append(Segment(name, added, len(rows) - added))
         _put_manifest(bucket, replace(snapshot, segments=tuple(kept)))
@@ -162,4 +164,5 @@ def _named(draft: Snapshot, frame: Frame, table: pl.DataFrame, row_sum: int) -> 
 
 
 def _put_manifest(bucket: Bucket, snapshot: Snapshot) -> None:
-    bucket.put_document(snapshot_key(snapshot.id), snapshot.to_document(), replace=False)
+    claim(bucket, key := snapshot_key(snapshot.id))
+    bucket.put_document(key, snapshot.to_document(), replace=False)

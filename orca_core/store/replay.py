@@ -9,13 +9,15 @@ from orca_core.errors import DamagedStoreError
 from orca_core.graph.nodes import as_source, upstream_first
 from orca_core.hashing.columns import to_bytes
 from orca_core.model.frame import Column, Frame, concat
+from orca_core.model.locations import Place
 from orca_core.model.records import record_ids, tokens
 from orca_core.operators import columns, groups, joins  # noqa: F401  (they register their kinds)
 from orca_core.operators.kernel import Kept, Kernel, extended
 from orca_core.operators.recovery import with_cells
-from orca_core.store.bucket import Bucket
+from orca_core.store.bucket import Bucket, open_bucket
 from orca_core.store.chains import Chain
 from orca_core.store.layouts import from_table, to_table
+from orca_core.store.leases import claim
 from orca_core.store.results import KEY, key_from_stored
 from orca_core.store.snapshots import Snapshot, snapshot_key
 
@@ -54,7 +56,7 @@ class Replay:
     def snapshot(self, snapshot_id: str) -> Snapshot:
         """A manifest."""
         if snapshot_id not in self._snapshots:
-            key = snapshot_key(snapshot_id)
+            claim(self.bucket, key := snapshot_key(snapshot_id))
             if (document := self.bucket.get_document(key)) is None:
                 raise DamagedStoreError(self.bucket.location(key), "missing")
             self._snapshots[snapshot_id] = Snapshot.from_document(document)
@@ -86,8 +88,14 @@ class Replay:
 
     def own_of(self, snapshot: Snapshot, table: pl.DataFrame) -> Own:
         """Rows of a snapshot's table, in its layout."""
-        frame = from_table(snapshot.stored or snapshot.layout, table, self.bucket)
+        frame = from_table(snapshot.stored or snapshot.layout, table, self.results_of(snapshot))
         return Own(frame, key_from_stored(table[KEY]) if KEY in table.columns else None)
+
+    def results_of(self, snapshot: Snapshot) -> Bucket:
+        """Where a function's results are, wide values included."""
+        if not (url := snapshot.notes.get("results_store")):
+            return self.bucket
+        return open_bucket(Place(url, self.bucket.place.options))
 
     def frame(self, snapshot_id: str, stamp: Stamp | None = None) -> Frame:
         """A snapshot's rows. With `stamp`, every column also says where its cells came from."""

@@ -18,7 +18,7 @@ from orca_core.store.layouts import stored_names
 from orca_core.store.values import REFERENCE, Loader, is_kept_apart, write_values
 
 KEY, FILES, SECONDS = "__orca_key", "__orca_files", "__orca_seconds"
-EXECUTION, GENERATION = "__orca_execution", "__orca_generation"
+EXECUTION, GENERATION, TIME = "__orca_execution", "__orca_generation", "__orca_time"
 _SMALL_FILE, _SMALL_FILES = 4 << 20, 16
 
 Holds = Callable[[pl.DataFrame], pl.Series]
@@ -28,6 +28,16 @@ Holds = Callable[[pl.DataFrame], pl.Series]
 def results_folder(name: str, identity: str) -> str:
     """Where the results of a function with this name and identity are."""
     return f"results/{safe_name(name)}/{identity}"
+
+
+def identity_of(folder: str) -> str:
+    """The identity of the function whose results are in `folder`."""
+    return folder.rpartition("/")[2]
+
+
+def shared_key(identity: str) -> str:
+    """Where it says that results are used by others than this store's pipelines."""
+    return f"shared/{identity}.json"
 
 
 def key_to_stored(keys: pl.Series) -> pl.Series:
@@ -55,7 +65,7 @@ class Results:
         self.names = list(self._types)
         self._log = DeltaLog(bucket, folder)
         self._values = {
-            name: DeltaLog(bucket, f"values/{folder.rpartition('/')[2]}/{at}")
+            name: DeltaLog(bucket, f"values/{identity_of(folder)}/{at}")
             for at, (name, type_) in enumerate(self._types.items())
             if is_kept_apart(type_)
         }
@@ -71,6 +81,11 @@ class Results:
         """What loads the output `name`, if it is kept apart."""
         return Loader(self.bucket, self._types[name].storage) if name in self._values else None
 
+    def share(self) -> None:
+        """Keep upkeep off these results: no snapshot in this store says which ones are in use."""
+        if self.bucket.get(key := shared_key(identity_of(self.folder))) is None:
+            self.bucket.put_document(key, {"table": self.folder})
+
     def lookup(self, keys: pl.Series, holds: Holds) -> pl.DataFrame:
         """The results that hold for `keys`, one for each key that has any."""
         with self._lock:
@@ -81,16 +96,18 @@ class Results:
 
     def commit(self, rows: pl.DataFrame, holds: Holds) -> pl.DataFrame:
         """Store results whose keys `lookup` did not find, and give the ones that won."""
-        rows = rows.with_columns(
-            write_values(log, rows[name]) for name, log in self._values.items()
-        )
         won, file = [], None
         with self._lock:
+            rows = rows.with_columns(
+                write_values(log, rows[name]) for name, log in self._values.items()
+            )
             cleared = self._cleared = self._cleared or set()
             for attempt in count(1):
                 rivals = self._find(rows[KEY], holds, cleared)
                 if len(rivals):
-                    # The file stays: if this writer's commit landed unseen, the rivals are in it.
+                    # The log names the file if this writer's commit landed unacknowledged.
+                    if file and file[0] not in self._log.files:
+                        self.bucket.delete(self._log.key(file[0]))
                     won.append(rivals)
                     rows, file = rows.filter(~rows[KEY].is_in(rivals[KEY].implode())), None
                 if rows.is_empty():
@@ -98,6 +115,7 @@ class Results:
                 stored = rows.with_columns(
                     key_to_stored(rows[KEY]),
                     pl.lit(self._log.version + 1, pl.Int64).alias(GENERATION),
+                    pl.lit(time.time_ns() // 1000, pl.Datetime("us", "UTC")).alias(TIME),
                 )
                 file = file or write_file(self.bucket, self.folder, stored)
                 if self._log.try_commit(stored.schema, dict([file])):
@@ -115,14 +133,9 @@ class Results:
         )
 
     def _find(self, keys: pl.Series, holds: Holds, seen: set[str]) -> pl.DataFrame:
-        while True:
-            names = [name for name in self._log.refresh().files if name not in seen]
-            try:
-                found = [self._matches(name, keys) for name in names]
-                break
-            except DamagedStoreError:
-                if set(names) <= self._log.refresh().files.keys():
-                    raise  # otherwise the file was compacted away meanwhile
+        found = self._log.read(
+            lambda names: [self._matches(name, keys) for name in names if name not in seen]
+        )
         if not (parts := [part for part in found if part is not None]):
             return self.schema.to_frame()
         rows = pl.concat(parts)
@@ -162,3 +175,5 @@ class Results:
             for name in names:
                 self._keys.pop(name, None)
                 self.bucket.delete(self._log.key(name))
+        elif merged not in self._log.refresh().files:
+            self.bucket.delete(self._log.key(merged))

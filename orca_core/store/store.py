@@ -1,26 +1,34 @@
 """`Store`: one folder or bucket prefix that holds results, snapshots and runs."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from orca_core.errors import NotFoundError, StoreError, choices
+from orca_core.errors import DamagedStoreError, NotFoundError, StoreError, choices
 from orca_core.model import locations, views
 from orca_core.model.context import CONTEXT_KEY, DataContext
 from orca_core.model.frame import Frame
 from orca_core.model.tables import columns_of
-from orca_core.store import datasets
+from orca_core.store import datasets, leases
 from orca_core.store.bucket import open_bucket
 from orca_core.store.catalog import Address, Catalog, RunRecord
+from orca_core.store.collect import collect, seconds_of
+from orca_core.store.inventory import Inventory
+from orca_core.store.repair import Checked, Problem, check
 from orca_core.store.replay import Replay
 from orca_core.store.snapshots import Snapshot
+from orca_core.store.usage import Freed, Usage, parts_of
 
 FORMAT_VERSION = 1
 MARKER = "orca.json"
+_MARKED = {"format": FORMAT_VERSION, "context_key": CONTEXT_KEY}
 
 
 class Store:
@@ -53,14 +61,16 @@ class Store:
 
     def exists(self) -> bool:
         """Whether there is a store here. One that this version cannot read is an error."""
-        if (marker := self.bucket.get_document(MARKER)) is None:
+        if (content := self.bucket.get(MARKER)) is None:
             return False
-        if marker["format"] != FORMAT_VERSION:
+        # Read before the checksum, which a later format may take in another way.
+        stated = re.search(rb'"format":\s*(\d+)', content)
+        if stated and int(stated[1]) > FORMAT_VERSION:
             raise StoreError(
-                f"The store at {self.url} has format {marker['format']}, and this version of "
+                f"The store at {self.url} has format {int(stated[1])}, and this version of "
                 f"orca-dagster reads format {FORMAT_VERSION}. Upgrade orca-dagster."
             )
-        DataContext.default().check(marker["context_key"])
+        DataContext.default().check(self.bucket.parse(MARKER, content)["context_key"])
         return True
 
     @contextmanager
@@ -68,22 +78,19 @@ class Store:
         """Create the store if need be, for a block that writes to it."""
         if not self.exists():
             self._create()
-        yield
+        with leases.writing(self.bucket):
+            yield
 
     def read(
         self, pipeline: str, label: str, *, run: str | None = None, partition: str | None = None
     ) -> pl.DataFrame:
         """A node's last published rows, or those that it had in `run`. It needs no user code."""
-        replay = self.replay()
-        return views.to_polars(
-            replay.frame(self.snapshot(pipeline, label, replay, run, partition).id)
-        )
+        return self._read(lambda replay: self.snapshot(pipeline, label, replay, run, partition))
 
     def errors(self, pipeline: str, label: str) -> pl.DataFrame:
         """The tags, error and traceback of each row that failed when the node last ran."""
-        replay = self.replay()
-        snapshot = self.catalog.published(Address(pipeline, label), replay, "failures")
-        return error_table(replay.frame(snapshot.id) if snapshot else None)
+        address = Address(pipeline, label)
+        return self._read(lambda replay: self.catalog.published(address, replay, "failures"))
 
     def runs(self, pipeline: str | None = None) -> list[RunRecord]:
         """The recorded runs, oldest first."""
@@ -94,6 +101,34 @@ class Store:
         columns = columns_of(data)
         with self.writing():
             return datasets.put(self.bucket, name, columns)
+
+    def du(self) -> Usage:
+        """What takes space, by function, node and source."""
+        self._require()
+        inventory = Inventory(self.bucket)
+        return Usage(parts_of(inventory.files.values(), inventory))
+
+    def gc(self, keep: str | timedelta = "30d", *, dry_run: bool = False) -> Freed:
+        """Free the results, output files and history that nothing kept needs.
+
+        It keeps every node's published rows, and the runs and results of the last `keep`, such as
+        "12h" or "2w". It is safe beside runs, and leaves alone what they use.
+        """
+        seconds = seconds_of(keep)
+        self._require()
+        return collect(self.bucket, seconds, dry_run)
+
+    def check(self, *, repair: bool = False) -> Checked:
+        """Read every file against its checksum, and name those that are missing or damaged.
+
+        `repair` drops them and what rests on them, so that the next run computes only that again.
+        """
+        if not (problem := self._marker_problem()):
+            return check(self.bucket, repair)
+        if repair:
+            self.bucket.put_document(MARKER, _MARKED)
+        rest = check(self.bucket, repair)
+        return replace(rest, problems=(problem, *rest.problems), repaired=repair)
 
     def replay(self) -> Replay:
         """A reader of this store's snapshots."""
@@ -117,17 +152,41 @@ class Store:
             raise NotFoundError(f"Run {run} has no rows of {label!r}. {choices(label, published)}")
         return replay.snapshot(published[label])
 
+    def _read(self, find: Callable[[Replay], Snapshot | None]) -> pl.DataFrame:
+        """Readers hold no lease, so upkeep may remove a snapshot once its head has moved on."""
+        failed = None
+        while True:
+            try:
+                snapshot = find(replay := self.replay())
+                return error_table(replay.frame(snapshot.id) if snapshot else None)
+            except DamagedStoreError as error:
+                if error.path == failed:
+                    raise
+                failed = error.path
+
+    def _require(self) -> None:
+        if not self.exists():
+            raise NotFoundError(f"There is no store at {self.url}. A pipeline's run makes one.")
+
+    def _marker_problem(self) -> Problem | None:
+        try:
+            if not self.exists() and next(self.catalog.heads(), None):
+                return Problem(self.bucket.location(MARKER), "missing")
+            self._require()
+        except DamagedStoreError as error:
+            return Problem(error.path, error.problem)
+        return None
+
     def _create(self) -> None:
         foreign = any(not os.path.basename(file.key).startswith(".") for file in self.bucket.list())
         if foreign and not self.exists():
             raise StoreError(
                 f"{self.url} holds other files, and upkeep would take them for a store's own. "
-                "Give the store an empty or new folder."
+                "Give the store an empty or new folder. If this is a store that lost its "
+                f"{MARKER}, run `orca check --repair`."
             )
-        marker = {"format": FORMAT_VERSION, "context_key": CONTEXT_KEY}
-        if self.bucket.put_document(MARKER, marker, replace=False) and not locations.is_url(
-            self.url
-        ):
+        first = self.bucket.put_document(MARKER, _MARKED, replace=False)
+        if first and not locations.is_url(self.url):
             self.bucket.put(".gitignore", b"*\n")
 
     def __repr__(self) -> str:

@@ -1,10 +1,12 @@
 """Wide values, kept apart from the rows that refer to them so that they load only when needed."""
 
+from collections.abc import Iterable
+
 import polars as pl
 
 from orca_core.hashing.columns import DIGEST_FIELD, digest_cells
 from orca_core.model.indexing import positions, repeated
-from orca_core.model.nested import map_leaves, null_where
+from orca_core.model.nested import has_leaf, map_leaves, null_where
 from orca_core.model.types import Type
 from orca_core.store.bucket import Bucket
 from orca_core.store.delta import DeltaLog, read_file, write_file
@@ -67,3 +69,22 @@ def _compacted(values: pl.Series, rows: pl.Series) -> pl.Series:
     """Some values of a file, in memory of their own: a view would keep the whole file alive."""
     taken = values.gather(rows)
     return taken if len(rows) * 2 > len(values) else pl.Series(taken.to_arrow())
+
+
+def value_files(bucket: Bucket, key: str) -> set[str]:
+    """The files of wide values that a data file refers to."""
+    rows = read_file(bucket, key, lambda _, dtype: has_leaf(dtype, REFERENCE.__eq__))
+    return texts_in(rows, REFERENCE, "file")
+
+
+def texts_in(columns: Iterable[pl.Series], struct: pl.Struct, field: str) -> set[str]:
+    """The values of one field of such structs, at any depth: the paths of files, say."""
+    found: set[str] = set()
+
+    def note(structs: pl.Series) -> pl.Series:
+        found.update(structs.struct.field(field).drop_nulls().unique())
+        return structs
+
+    for column in columns:
+        map_leaves(column, struct.__eq__, note)
+    return found
