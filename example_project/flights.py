@@ -36,7 +36,7 @@ def arrival(dep_delay: int | None, arr_delay: int | None) -> Arrival:
 
 @orca.function_pod
 def summarise(delay: list[int | None], on_time: list[bool]) -> Record:
-    """The mean arrival delay of the flights that arrived, and the share of all that were on time."""
+    """The mean arrival delay of the flights that arrived, and the share that were on time."""
     known = [minutes for minutes in delay if minutes is not None]
     return Record(len(delay), fmean(known) if known else None, fmean(on_time))
 

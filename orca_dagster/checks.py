@@ -1,0 +1,48 @@
+"""The asset checks of a function node."""
+
+import json
+
+import dagster as dg
+
+import orca_core as orca
+from orca_dagster.markup import table
+
+FAILED_ROWS, REPRODUCIBLE = "no_failed_rows", "reproducible"
+_SAMPLE = 100
+_DESCRIPTIONS = {
+    FAILED_ROWS: "No row failed when the function last ran.",
+    REPRODUCIBLE: f"Calling the function again on up to {_SAMPLE} rows gives the stored results. "
+    "It runs only when it is launched without the asset.",
+}
+
+
+def check_specs(node: orca.Node, key: dg.AssetKey) -> list[dg.AssetCheckSpec]:
+    """The checks that a node has."""
+    described = _DESCRIPTIONS.items() if isinstance(node, orca.FunctionNode) else ()
+    return [dg.AssetCheckSpec(name, asset=key, description=what) for name, what in described]
+
+
+def failed_rows(node: orca.FunctionNode, store: orca.Store) -> dg.AssetCheckResult:
+    """Fails with the tags and errors of the failed rows, in all partitions."""
+    errors = store.errors(node.pipeline or "", node.label)
+    if errors.is_empty():
+        return dg.AssetCheckResult(check_name=FAILED_ROWS, passed=True)
+    skipped = node.config.on_error == "skip"
+    return dg.AssetCheckResult(
+        check_name=FAILED_ROWS,
+        passed=False,
+        severity=dg.AssetCheckSeverity.WARN if skipped else dg.AssetCheckSeverity.ERROR,
+        metadata={"failed": len(errors), "rows": table(errors[:, :-1])},  # all but the traceback
+    )
+
+
+def reproducible(
+    pipeline: orca.Pipeline, label: str, store: orca.Store | None
+) -> dg.AssetCheckResult:
+    """Calls the function again on a sample, and attaches the certificate."""
+    certificate = pipeline.verify(label, sample=_SAMPLE, store=store)
+    return dg.AssetCheckResult(
+        check_name=REPRODUCIBLE,
+        passed=certificate.ok,
+        metadata={"certificate": dg.MetadataValue.json(json.loads(certificate.to_json()))},
+    )

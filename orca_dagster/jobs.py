@@ -1,0 +1,107 @@
+"""A pipeline's jobs: to materialise it, to verify it, and to ask where values come from."""
+
+from collections.abc import Callable
+from typing import Any
+
+import dagster as dg
+import polars as pl
+from pydantic import Field
+
+import orca_core as orca
+from orca_dagster.checks import REPRODUCIBLE
+from orca_dagster.failures import reported
+from orca_dagster.layout import Layout
+from orca_dagster.markup import picture, table
+from orca_dagster.metadata import Metadata
+from orca_dagster.names import job_name
+from orca_dagster.resource import RESOURCE_KEY
+
+
+class Rows(dg.Config):
+    """Some rows of a node."""
+
+    label: str = Field(description="The node.")
+    where: dict[str, Any] = Field(
+        default={}, description="The tags of the rows; all rows if empty."
+    )
+
+
+class Cells(Rows):
+    """Some values of a node."""
+
+    column: str | None = Field(default=None, description="One data column, in place of all.")
+
+
+def materialise_job(layout: Layout) -> Any:
+    """Brings the pipeline up to date."""
+    return dg.define_asset_job(
+        job_name(layout.pipeline.name, "job"),
+        layout.selection - _verifications(layout),
+        description="Bring the pipeline up to date.",
+        executor_def=dg.in_process_executor,
+    )
+
+
+def verify_job(layout: Layout) -> Any:
+    """Runs the check `reproducible` of every function."""
+    return dg.define_asset_job(
+        job_name(layout.pipeline.name, "verify"),
+        _verifications(layout),
+        description="Call each function again on a sample, and compare with the stored results.",
+        executor_def=dg.in_process_executor,
+    )
+
+
+def audit_jobs(pipeline: orca.Pipeline) -> list[dg.JobDefinition]:
+    """The jobs `trace`, `impact` and `plan`. Each answers in its op's output metadata."""
+
+    def trace(store: orca.Store | None, config: Cells) -> Metadata:
+        """Show the source cells and the code that made some values."""
+        found = pipeline.trace(config.label, where=config.where, column=config.column, store=store)
+        cells = found.to_polars()
+        return {"picture": picture(found.to_svg()), "cells": len(cells), "sources": table(cells)}
+
+    def impact(store: orca.Store | None, config: Rows) -> Metadata:
+        """List the result rows that depend on some rows."""
+        rows = pipeline.impact(config.label, where=config.where, store=store).to_polars()
+        return {"rows": len(rows), "affected": table(rows)}
+
+    def plan(store: orca.Store | None, config: dg.Config) -> Metadata:
+        """Say what a run would compute and why, without calling or writing anything."""
+        nodes = [
+            {"node": label, "to_compute": node.to_compute, "why": "; ".join(node.reasons)}
+            for label, node in pipeline.plan(store=store).items()
+        ]
+        return {"plan": table(pl.DataFrame(nodes, infer_schema_length=None))}
+
+    questions = (trace, Cells), (impact, Rows), (plan, dg.Config)
+    return [_question(pipeline.name, answer, schema) for answer, schema in questions]
+
+
+def _question(
+    pipeline: str, answer: Callable[[orca.Store | None, Any], Metadata], schema: type[dg.Config]
+) -> dg.JobDefinition:
+    name = job_name(pipeline, answer.__name__)
+
+    @dg.op(
+        name=f"{name}_op",
+        config_schema=schema.to_config_schema().as_field(),
+        required_resource_keys={RESOURCE_KEY},
+        out=dg.Out(dg.Nothing),
+    )
+    def ask(context: dg.OpExecutionContext) -> None:
+        store = getattr(context.resources, RESOURCE_KEY).override()
+        with reported():
+            context.add_output_metadata(answer(store, schema(**context.op_config)))
+
+    @dg.job(name=name, description=answer.__doc__, executor_def=dg.in_process_executor)
+    def job() -> None:
+        ask.alias(answer.__name__)()
+
+    return job
+
+
+def _verifications(layout: Layout) -> dg.AssetSelection:
+    functions = (n for n in layout.nodes.values() if isinstance(n, orca.FunctionNode))
+    keys = (dg.AssetCheckKey(layout.keys[node.label], REPRODUCIBLE) for node in functions)
+    return dg.AssetSelection.checks(*keys)

@@ -1,0 +1,141 @@
+"""One node in one Dagster run."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import dagster as dg
+import polars as pl
+
+import orca_core as orca
+from orca_dagster import checks, metadata
+from orca_dagster.failures import reported
+from orca_dagster.io_manager import SNAPSHOT
+from orca_dagster.layout import Layout, dataset_of
+from orca_dagster.resource import RESOURCE_KEY, OrcaResource
+
+Event = dg.Output[orca.Published] | dg.AssetCheckResult | dg.AssetObservation
+
+
+class Step:
+    """Runs a node on what its inputs last published, and tells Dagster what happened."""
+
+    def __init__(self, context: dg.AssetExecutionContext, layout: Layout, label: str) -> None:
+        self._context, self._layout, self._label = context, layout, label
+        self._node, self._key = layout.nodes[label], layout.keys[label]
+        self._settings: OrcaResource = getattr(context.resources, RESOURCE_KEY)
+        self._override = self._settings.override()
+        self._store = self._override or layout.pipeline.store
+        self._checks = {key.name for key in context.selected_asset_check_keys}
+        self._materialises = self._key in context.selected_asset_keys
+        partitioned = self._materialises and label in layout.partitioned
+        self._partition_key = context.partition_key if partitioned else None
+
+    def feed(self, value: Any) -> None:
+        """Bind an upstream asset's value to the dataset that this source reads."""
+        name = dataset_of(self._node) or ""
+        if self._partition_key is not None:
+            name = f"{name}/{self._partition_key}"
+        # Dagster's file-based IO managers give several partitions as a dict of values.
+        if isinstance(value, Mapping) and all(hasattr(v, "columns") for v in value.values()):
+            value = pl.concat(map(pl.DataFrame, value.values()))
+        with reported(), self._node.blamed():
+            self._store.put(name, value)
+
+    def events(self) -> Iterator[Event]:
+        """Do what the run selected: the asset with its row check, or checks alone."""
+        if not self._materialises:
+            yield from self._row_check()
+            if checks.REPRODUCIBLE in self._checks:
+                with reported():
+                    check = checks.reproducible(self._layout.pipeline, self._label, self._override)
+                yield check
+            return
+        with reported():
+            report, error = self._attempt()
+            result = None if error else self._outcome(report)
+        for note in report.notes:
+            self._context.log.warning(note)
+        if result:
+            yield result
+        if report.status != "partial":
+            yield from self._row_check()
+        if error:
+            raise dg.Failure(error, metadata=metadata.counts(report))
+
+    def _attempt(self) -> tuple[orca.NodeReport, str | None]:
+        """The node's report, and the message if rows failed."""
+        try:
+            return self._run([self._label])[self._label], None
+        except orca.RowsFailedError as error:
+            return error.report[self._label], orca.redact(str(error))
+
+    def _run(self, labels: list[str], *, upstream: bool = False) -> orca.RunReport:
+        key, settings = self._partition_key, self._settings
+        return self._layout.pipeline.run(
+            labels,
+            upstream=upstream,
+            store=self._override,
+            run_id=self._context.run.run_id,
+            partition=None if key is None else self._layout.partition(key),
+            where=settings.where,
+            limit=settings.limit,
+            workers=settings.workers,
+            progress=lambda progress: self._context.log.info(str(progress)),
+        )
+
+    def _outcome(self, report: orca.NodeReport) -> Event:
+        if report.snapshot is None or report.data_version is None:
+            return self._trial(report)
+        rows = orca.Published(self._store, report.snapshot)
+        return dg.Output(
+            rows,
+            self._context.assets_def.get_output_name_for_asset_key(self._key),
+            metadata=metadata.counts(report) | self._description(rows, report),
+            data_version=dg.DataVersion(report.data_version),
+        )
+
+    def _trial(self, report: orca.NodeReport) -> dg.AssetObservation:
+        """Nothing was published, so Dagster skips the steps downstream: try their nodes here."""
+        layout, reached = self._layout, {self._node}
+        selected = self._context.job_def.asset_layer.selected_asset_keys
+        for label, node in layout.nodes.items():
+            alike = (label in layout.partitioned) == (self._label in layout.partitioned)
+            if alike and layout.keys[label] in selected and reached.intersection(node.inputs):
+                reached.add(node)
+        trial = self._run([node.label for node in reached], upstream=True)
+        self._context.log.info(f"A trial publishes no node that lacks rows.\n{trial}")
+        tried = {f"trial/{k.split('/')[-1]}": v for k, v in metadata.counts(report).items()}
+        return dg.AssetObservation(self._key, partition=self._partition_key, metadata=tried)
+
+    def _row_check(self) -> Iterator[dg.AssetCheckResult]:
+        if checks.FAILED_ROWS in self._checks and isinstance(self._node, orca.FunctionNode):
+            yield checks.failed_rows(self._node, self._store)
+
+    def _description(self, rows: orca.Published, report: orca.NodeReport) -> metadata.Metadata:
+        """The preview, schema and lineage. An unchanged node keeps its own, and reads no rows."""
+        if report.status == "unchanged":
+            last = self._last_metadata()
+            if SNAPSHOT in last and last[SNAPSHOT].value == rows.snapshot:
+                return {name: last[name] for name in metadata.DESCRIPTION if name in last}
+        return metadata.describe(self._node, rows, self._inputs(rows), self._settings.url_prefix)
+
+    def _last_metadata(self) -> Mapping[str, dg.MetadataValue[Any]]:
+        partitions = None if self._partition_key is None else [self._partition_key]
+        wanted = dg.AssetRecordsFilter(self._key, asset_partitions=partitions)
+        records = self._context.instance.fetch_materializations(wanted, limit=1).records
+        last = records[0].asset_materialization if records else None
+        return last.metadata if last else {}
+
+    def _inputs(self, rows: orca.Published) -> dict[str, dg.AssetKey]:
+        """The asset of each input snapshot."""
+        layout, parents = self._layout, self._layout.parents(self._node)
+        if len(parents) == 1:
+            (key,) = parents
+            return {at: key for origins in rows.column_lineage().values() for at, _ in origins}
+        found = {}
+        for key, parent in parents.items():
+            own = parent.pipeline == self._node.pipeline and parent.label in layout.partitioned
+            part = self._partition_key if own else None
+            published = orca.Published.at(self._store, parent.pipeline or "", parent.label, part)
+            found[published.snapshot] = key
+        return found
