@@ -22,7 +22,8 @@ with orca.Pipeline("lab") as pipeline:
 definitions = orca_dagster.build_definitions(pipeline)
 assert dagster.materialize(definitions.assets, resources=definitions.resources).success
 for package in (orca, orca_dagster):
-    assert "venv" in package.__file__ and importlib.resources.files(package).joinpath("py.typed").is_file()
+    assert "venv" in package.__file__
+    assert importlib.resources.files(package).joinpath("py.typed").is_file()
 print(orca.Store().read("lab", "double")["double"].to_list())
 """
 

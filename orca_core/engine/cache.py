@@ -45,6 +45,9 @@ class Cache:
             node.memory["bucket"] = open_bucket(locations.Place(MEMORY))
         bucket = self._store.bucket if self._store else node.memory["bucket"]
         self.results = self._table(bucket, node.function.name, resolved.code.hash)
+        published = run.store and run.address(node) and run.store.place == bucket.place
+        if self._store and not published and not run.options.dry:
+            self.results.share()
         self.check = FileCheck(bases_of(node))
         self.made_with: list[Document] = []
         """The distinct code digests and package versions behind them."""
@@ -56,6 +59,7 @@ class Cache:
         self._known = [self.results.schema.to_frame().select(self._names)]
         self._timed, self._lock = [0, 0.0], threading.Lock()
         self._elsewhere: list[Results] | None = None
+        self._located: tuple[pl.Series, pl.Series, int] | None = None
         self._previous = None
         same_code = previous and previous.detail.get("identity") == resolved.code.hash
         if previous and same_code and previous.files is None:  # otherwise each row's files decide
@@ -72,9 +76,23 @@ class Cache:
             self._known = [pl.concat(self._known, rechunk=False)]
             return self._known[0]
 
+    def positions(self, keys: pl.Series) -> pl.Series:
+        """Where each key is in `known()`, or null. Asked again, it looks only among newer results."""
+        among, last = self.known()[KEY], self._located
+        if last and last[0] is keys and last[1].null_count() < len(keys):
+            _, at, searched = last
+            rest = at.is_null().arg_true()
+            at = at.clone().scatter(
+                rest, locate(keys.gather(rest), among.slice(searched)) + searched
+            )
+        else:
+            at = locate(keys, among)
+        self._located = keys, at, len(among)
+        return at.clone()
+
     def misses(self, keys: pl.Series, rows: pl.Series) -> pl.Series:
         """Those of `rows`, positions in `keys`, that need a call: the first for each new key."""
-        absent = locate(keys, self.known()[KEY]).is_null()
+        absent = self.positions(keys).is_null()
         if self._previous and not absent.all():
             self._made_with(*self._previous.notes["made_with"])
         rows = rows.filter(absent if len(rows) == len(keys) else absent.gather(rows))

@@ -7,6 +7,8 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, runtime_checkable
 
+from filelock import FileLock
+
 from orca_core.engine.progress import Listener
 from orca_core.engine.report import NodeReport
 from orca_core.functions.config import PipelineConfig, require_count
@@ -192,8 +194,6 @@ class Run:
         """Wait while another run on this machine does `work`. Its death ends the wait too."""
         if not self.results or self.options.dry or not self.address(node):
             return nullcontext()
-        from filelock import FileLock
-
         url = self.results.url
         folder = (
             f"{tempfile.gettempdir()}/orca-locks-{os.getuid()}"

@@ -67,7 +67,7 @@ class FunctionStep:
         if arguments.rejected:
             rows = rows.filter(~rows.is_in(list(arguments.rejected)))
         if self._claimed:
-            known = locate(arguments.keys, self.cache.known()[KEY]).is_not_null().gather(rows)
+            known = self.cache.positions(arguments.keys).is_not_null().gather(rows)
             rows = rows.filter(~known)
             rows = rows.filter(
                 locate(arguments.keys.gather(rows), pl.concat(self._claimed)).is_null()
@@ -121,8 +121,7 @@ class FunctionStep:
         self, frame: Frame, keys: pl.Series, rejected: dict[int, str]
     ) -> tuple[Own, pl.Series]:
         """The outputs for the rows that have a result, and for each row whether it has one."""
-        known = self.cache.known()
-        at = locate(keys, known[KEY])
+        at, known = self.cache.positions(keys), self.cache.known()
         at = at.scatter(list(rejected), None) if rejected else at
         answered = at.is_not_null()
         if at.has_nulls():
