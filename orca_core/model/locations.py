@@ -1,5 +1,6 @@
 """Reading from a place that is either a local path or an object store's URL."""
 
+import io
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -115,9 +116,32 @@ def open_binary(location: str) -> BinaryIO:
     """A seekable file; one in an object store fetches only the ranges that are read."""
     if not is_url(location):
         return open(location, "rb")
-    import obstore
+    return cast(BinaryIO, _Object(location))
 
-    return cast(BinaryIO, obstore.open_reader(*connect(location)))
+
+class _Object(io.RawIOBase):
+    """An object as a file. `obstore`'s own reader lacks parts of the interface that Arrow needs."""
+
+    def __init__(self, url: str) -> None:
+        self._client, self._key = connect(url)
+        self._size, self._at = self._client.head(self._key)["size"], 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._at = offset + (0, self._at, self._size)[whence]
+        return self._at
+
+    def read(self, size: int = -1) -> bytes:
+        start, end = self._at, self._size if size < 0 else min(self._at + size, self._size)
+        if end <= start:
+            return b""
+        self._at = end
+        return bytes(self._client.get_range(self._key, start=start, end=end))
 
 
 def read_bytes(location: str) -> bytes:

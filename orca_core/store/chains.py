@@ -133,9 +133,8 @@ def _differs(before: Sequence[pl.Series], after: Sequence[pl.Series]) -> pl.Seri
         elif old.dtype == pl.List:
             differs = differs | (digest_rows([old], None) != digest_rows([new], None))
         elif old.dtype.is_float():  # by bits: Polars takes 0.0 and -0.0 for equal
-            differs = differs | old.reinterpret(signed=True).ne_missing(
-                new.reinterpret(signed=True)
-            )
+            bits = pl.Int64 if old.dtype == pl.Float64 else pl.Int32
+            differs = differs | old.reinterpret(dtype=bits).ne_missing(new.reinterpret(dtype=bits))
         else:
             differs = differs | old.ne_missing(new)
     return differs

@@ -113,6 +113,8 @@ class DeltaLog:
         self.schema = ""
         """As Delta spells it."""
         self._id: str | None = None
+        self._half_dropped = False
+        """Whether an interrupted `drop` left only the pointer to the last checkpoint."""
         self._pointer = self.key(f"{LOG}/_last_checkpoint")
 
     def key(self, name: str) -> str:
@@ -165,6 +167,8 @@ class DeltaLog:
         if not self.bucket.put(self.log_key(self.version + 1), content, replace=False):
             return False
         self._apply(changes)
+        if self._half_dropped and self.version == 0:
+            self.bucket.delete(self._pointer)
         if self.version and self.version % CHECKPOINT_EVERY == 0:
             self._write_checkpoint()
         return True
@@ -197,7 +201,7 @@ class DeltaLog:
         if self.version >= 0:
             self.restart(None, {})
             self.bucket.delete(self.log_key(self.version))
-            self.bucket.delete(self._pointer)
+            self.bucket.delete(self.log_key(self.version, "checkpoint.parquet"))
         self.bucket.delete_folder(self.folder)
 
     def _apply(self, commit: Iterable[actions.Action]) -> None:
@@ -224,6 +228,9 @@ class DeltaLog:
         except (ValueError, KeyError):
             return False
         content = self.bucket.get(self.log_key(version, "checkpoint.parquet"))
+        if content is None and stated["tags"].get("orcaEmpty"):
+            self._half_dropped = True
+            return True
         if content is None or xxh3_128_hexdigest(content) != checksum:
             return False
         metadata, self.files = actions.from_checkpoint(content)
@@ -236,6 +243,7 @@ class DeltaLog:
         content = actions.to_checkpoint(state)
         self.bucket.put(self.log_key(self.version, "checkpoint.parquet"), content)
         tags = {"orcaChecksum": xxh3_128_hexdigest(content)}
+        tags |= {} if self.files else {"orcaEmpty": "true"}
         pointer = {"version": self.version, "size": len(state), "tags": tags}
         self.bucket.put(self._pointer, json.dumps(pointer).encode())
 

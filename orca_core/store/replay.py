@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import polars as pl
 
@@ -27,8 +28,14 @@ class Own:
     """The rows that a snapshot stores itself."""
 
     frame: Frame
-    keys: pl.Series | None = None
-    """A function's result key for each row."""
+    held_keys: pl.Series | None = None
+    """`keys`, or their stored form: a plain read never needs them decoded."""
+
+    @cached_property
+    def keys(self) -> pl.Series | None:
+        """A function's result key for each row."""
+        held = self.held_keys
+        return key_from_stored(held) if held is not None and held.dtype == pl.Struct else held
 
 
 Stamp = Callable[[Snapshot, Own, str], pl.Series | None]
@@ -89,7 +96,7 @@ class Replay:
     def own_of(self, snapshot: Snapshot, table: pl.DataFrame) -> Own:
         """Rows of a snapshot's table, in its layout."""
         frame = from_table(snapshot.stored or snapshot.layout, table, self.results_of(snapshot))
-        return Own(frame, key_from_stored(table[KEY]) if KEY in table.columns else None)
+        return Own(frame, table.get_column(KEY, default=None))
 
     def results_of(self, snapshot: Snapshot) -> Bucket:
         """Where a function's results are, wide values included."""
