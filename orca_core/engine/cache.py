@@ -77,7 +77,7 @@ class Cache:
             return self._known[0]
 
     def positions(self, keys: pl.Series) -> pl.Series:
-        """Where each key is in `known()`, or null. Asked again, it looks only among newer results."""
+        """Where each key is in `known()`, or null. Asked again, it searches only newer results."""
         among, last = self.known()[KEY], self._located
         if last and last[0] is keys and last[1].null_count() < len(keys):
             _, at, searched = last

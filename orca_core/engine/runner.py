@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from orca_core.engine.evaluation import Evaluation
 from orca_core.engine.run import RunOptions
-from orca_core.engine.streaming import Streaming, run_to_completion
+from orca_core.engine.streaming import settle_streaming
 from orca_core.functions.config import ExecutorType, PipelineConfig
 from orca_core.graph.nodes import Node
 from orca_core.graph.tracker import GraphTracker, Slot, freeze
@@ -56,6 +56,6 @@ def complete(evaluation: Evaluation, *, always_record: bool = False) -> None:
     """Settle every node, with the runner that the options name."""
     with evaluation.running(always_record=always_record):
         if evaluation.run.options.config.executor is ExecutorType.ASYNC_CHANNELS:
-            run_to_completion(Streaming(evaluation).run)
+            settle_streaming(evaluation)
         else:
             evaluation.settle_in_turn()

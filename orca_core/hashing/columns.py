@@ -100,7 +100,7 @@ def _encoded(columns: Sequence[pl.Series], height: int, null_bits: bool) -> pl.S
     """The words of all rows, row after row."""
     flat = [_flat(column) for column in columns]
     flat = [c if len(c) == height else c.new_from_index(0, height) for c in flat]
-    table = pl.DataFrame([column.alias(str(at)) for at, column in enumerate(flat)], height=height)
+    table = pl.DataFrame([column.alias(str(at)) for at, column in enumerate(flat)])
     if texts := [column.name for column in table if column.dtype in (pl.String, pl.Binary)]:
         table = table.with_columns(_xxh3(pl.col(name)) for name in texts)
     nulls = [(at, column.is_null()) for at, column in enumerate(columns) if column.has_nulls()]

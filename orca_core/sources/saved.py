@@ -48,7 +48,10 @@ class _SavedReader(TableReader):
                 expected=[*self.expected, *filter(None, [self.record_id_column])],
                 **self.dialect,
             )
-            return self.frame_of(table)
+            # A column with no values has no type to infer, and one of none fits any parameter.
+            return self.frame_of(
+                {c.name: c.cast(pl.Null) if c.null_count() == len(c) else c for c in table}
+            )
 
         return Pinned(lambda: version, read)
 

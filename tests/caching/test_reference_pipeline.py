@@ -133,3 +133,12 @@ def test_a_mistake_is_named_and_leaves_the_store_as_it_was(mistake, message, ran
         mistake().run()
     assert files() == before and not CALLS
     assert Path(".orca").exists() == ran_before
+
+
+def test_deleting_every_row_gives_no_rows():
+    lab().run()
+    Path("samples.csv").write_text("subject,trial,x\n")
+    assert calls_of(lab()) == []
+    assert orca.Store(".orca").read("lab", "scores").is_empty()
+    samples = orca.CSVSource("samples.csv", "subject")
+    assert samples.filter(pl.col("x") > 1).group_by("subject").column("x") == []

@@ -9,12 +9,12 @@ import polars as pl
 
 from orca_core.engine.cache import Cache, bases_of
 from orca_core.engine.calls import Calls, made_with
-from orca_core.engine.dispatcher import Task
 from orca_core.engine.file_checks import FileCheck
 from orca_core.engine.report import NodeReport
 from orca_core.engine.run import Run, Settled, partial, settled
 from orca_core.engine.steps import causes, drift
 from orca_core.engine.steps.failures import Failures
+from orca_core.engine.task import Task
 from orca_core.errors import CallLimitError
 from orca_core.functions.binding import Arguments
 from orca_core.graph.resolved import ResolvedFunction
@@ -98,10 +98,9 @@ class FunctionStep:
         self, frame: Frame, keys: pl.Series, rejected: dict[int, str]
     ) -> tuple[Frame, int, bool]:
         """For the leading rows whose calls have ended: the output, the count, and if any failed."""
-        dispatcher = self.calls and self.calls.dispatcher
         over = not self.calls or self.calls.is_over()
         ended = locate(keys, self.cache.known()[KEY]).is_not_null()
-        if dispatcher and (raised := list(dispatcher.failures)):
+        if self.calls and (raised := list(self.calls.failures)):
             ended |= keys.is_in(pl.Series(raised, dtype=pl.UInt128).implode())
         ended = ended.scatter(list(rejected), True) if rejected else ended
         count = len(frame) if over or ended.all() else int(ended.arg_min() or 0)
