@@ -1,6 +1,13 @@
 """The public names. `orca_core` serves them from here."""
 
+from orca_core.audit.certificate import Certificate, NodeVerdict
+from orca_core.audit.diff import Diff, NodeDiff
+from orca_core.audit.executions import Execution
+from orca_core.audit.impact import Impact
+from orca_core.audit.plan import NodePlan, Plan
+from orca_core.audit.provenance import Provenance, resolve
 from orca_core.audit.published import Published
+from orca_core.audit.trace import Trace
 from orca_core.engine.calling import output_dir
 from orca_core.engine.channels import (
     BroadcastChannel,
@@ -98,10 +105,17 @@ from orca_core.sources.parquet import ParquetSource
 from orca_core.sources.registry import SourceRegistry
 from orca_core.sources.root import RootSource
 from orca_core.sources.saved import CSVSource, ExcelSource
-from orca_core.sources.versioned import DatasetSource, DeltaTableSource
+from orca_core.sources.versioned import DatasetSource, DeltaTableSource, dataset_of
 from orca_core.store.catalog import RunRecord
+from orca_core.store.repair import Checked
 from orca_core.store.store import Store
+from orca_core.store.usage import Freed, Usage
 from orca_core.stream import Stream
+
+# The specification's names for what `pipeline[label]` gives.
+PersistentFunctionNode = FunctionPodStream
+PersistentOperatorNode = DynamicPodStream
+PersistentSourceNode = RootSource
 
 __all__ = [
     "TRACKER_MANAGER",
@@ -117,8 +131,10 @@ __all__ = [
     "CacheMode",
     "CachedDataFunction",
     "CallLimitError",
+    "Certificate",
     "Channel",
     "ChannelClosed",
+    "Checked",
     "ColumnConfig",
     "ContentHash",
     "DamagedStoreError",
@@ -135,21 +151,25 @@ __all__ = [
     "DerivedNode",
     "DerivedSource",
     "DictSource",
+    "Diff",
     "Directory",
     "DropDataColumns",
     "DropTagColumns",
     "DynamicPodStream",
     "ExcelSource",
+    "Execution",
     "ExecutorType",
     "Explode",
     "File",
     "FileSource",
     "FingerprintError",
+    "Freed",
     "FunctionNode",
     "FunctionPod",
     "FunctionPodStream",
     "GraphTracker",
     "GroupBy",
+    "Impact",
     "InputValidationError",
     "Join",
     "ListSource",
@@ -159,19 +179,27 @@ __all__ = [
     "MergeJoin",
     "Node",
     "NodeConfig",
+    "NodeDiff",
+    "NodePlan",
     "NodeReport",
+    "NodeVerdict",
     "NonZeroInputOperator",
     "NotFoundError",
     "OperatorNode",
     "OrcaError",
     "ParquetSource",
     "Partition",
+    "PersistentFunctionNode",
+    "PersistentOperatorNode",
+    "PersistentSourceNode",
     "Pipeline",
     "PipelineConfig",
+    "Plan",
     "PodFunction",
     "PolarsFilter",
     "ProcessExecutor",
     "Progress",
+    "Provenance",
     "Published",
     "PythonDataFunction",
     "RayExecutor",
@@ -195,14 +223,18 @@ __all__ = [
     "Tag",
     "TagsAsData",
     "ThreadExecutor",
+    "Trace",
     "UnaryOperator",
     "Union",
     "UnsupportedTypeError",
+    "Usage",
     "WritableChannel",
+    "dataset_of",
     "function_pod",
     "output_dir",
     "redact",
     "register_type",
+    "resolve",
     "resolve_concurrency",
     "resource",
     "secret",

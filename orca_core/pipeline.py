@@ -3,8 +3,17 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from orca_core.audit.adoption import adopt
+from orca_core.audit.certificate import Certificate
+from orca_core.audit.diff import Diff
+from orca_core.audit.impact import Impact
 from orca_core.audit.outdated import outdated
+from orca_core.audit.picture import draw_nodes
+from orca_core.audit.plan import Plan, plan
+from orca_core.audit.provenance import Provenance, RunRef
 from orca_core.audit.published import Published
+from orca_core.audit.trace import Trace
+from orca_core.audit.verify import Measure, check_measures, verify
 from orca_core.engine.evaluation import Evaluation
 from orca_core.engine.progress import Listener
 from orca_core.engine.report import RunReport
@@ -12,8 +21,14 @@ from orca_core.engine.run import RunOptions
 from orca_core.engine.runner import PersistentTracker, complete, prepare
 from orca_core.errors import InputValidationError, NotFoundError
 from orca_core.functions.config import PipelineConfig
-from orca_core.graph.nodes import DerivedNode, FunctionNode, Node, SourceNode, partitioned_by
-from orca_core.graph.tracker import freeze
+from orca_core.graph.nodes import (
+    DerivedNode,
+    FunctionNode,
+    Node,
+    SourceNode,
+    partitioned_by,
+)
+from orca_core.graph.slots import freeze
 from orca_core.model.display import html_table, text_table
 from orca_core.model.locations import Location
 from orca_core.model.selection import Partition, Where
@@ -22,8 +37,7 @@ from orca_core.pods.functions import FunctionPodStream
 from orca_core.sources.derived import DerivedSource
 from orca_core.sources.registry import SourceRegistry
 from orca_core.sources.root import RootSource
-from orca_core.store.catalog import Address, new_run_id
-from orca_core.store.documents import adopt
+from orca_core.store.catalog import new_run_id
 from orca_core.store.store import Store, as_store
 from orca_core.stream import Stream
 
@@ -39,7 +53,8 @@ class Pipeline(PersistentTracker):
     """The sources and pod calls made inside `with pipeline:` blocks, under their labels.
 
     `store` is a path, a URL or a `Store`. `function_database` keeps the functions' results in
-    another store, which many pipelines may share.
+    another store, which many pipelines may share. Nodes are compiled as they are recorded, so
+    either value of `auto_compile` gives the same pipeline.
     """
 
     def __init__(
@@ -49,6 +64,7 @@ class Pipeline(PersistentTracker):
         *,
         function_database: Store | Location | None = None,
         config: PipelineConfig | None = None,
+        auto_compile: bool = True,
     ) -> None:
         if not isinstance(name, str) or not name:
             raise InputValidationError(
@@ -129,6 +145,71 @@ class Pipeline(PersistentTracker):
         complete(evaluation, always_record=True)
         return evaluation.report()
 
+    def plan(
+        self,
+        targets: Targets = None,
+        *,
+        partition: Partition | None = None,
+        store: Store | Location | None = None,
+    ) -> Plan:
+        """What `run` would compute and reuse, and why. It calls no function and writes nothing."""
+        return plan(self._evaluation(targets, RunOptions(partition=partition, dry=True), store))
+
+    def trace(
+        self,
+        label: str,
+        *,
+        where: Where | None = None,
+        column: str | None = None,
+        run: RunRef | None = None,
+        store: Store | Location | None = None,
+    ) -> Trace:
+        """The source cells behind a node's published rows. See `Provenance.trace`."""
+        return self._provenance(store).trace(label, where=where, column=column, run=run)
+
+    def impact(
+        self,
+        label: str,
+        *,
+        where: Where | None = None,
+        column: str | None = None,
+        store: Store | Location | None = None,
+    ) -> Impact:
+        """The published rows that rest on some rows of a node. See `Provenance.impact`."""
+        return self._provenance(store).impact(label, where=where, column=column)
+
+    def diff(
+        self,
+        before: RunRef | None = None,
+        after: RunRef | None = None,
+        *,
+        store: Store | Location | None = None,
+    ) -> Diff:
+        """What changed between two runs, and why. See `Provenance.diff`."""
+        return self._provenance(store).diff(before, after)
+
+    def verify(
+        self,
+        targets: Targets = None,
+        *,
+        sample: int | None = None,
+        equivalence: Mapping[str, Measure] | None = None,
+        seed: int | None = None,
+        store: Store | Location | None = None,
+    ) -> Certificate:
+        """Compute the published rows of `targets` and their inputs again, and compare.
+
+        `sample` calls each function on only so many rows, drawn by `seed`. `equivalence` gives a
+        measure for functions that are not deterministic, by label or name. Nothing is written.
+        """
+        check_measures(equivalence or {}, self.nodes)
+        evaluation = self._evaluation(targets, RunOptions(self.config, dry=True), store)
+        return verify(evaluation, sample, equivalence or {}, seed)
+
+    def to_svg(self) -> str:
+        """A picture of the nodes. It reads nothing."""
+        return draw_nodes(f"Pipeline {self.name}", self.nodes.values(), self.name_of)
+
     def published(
         self,
         label: str,
@@ -143,7 +224,7 @@ class Pipeline(PersistentTracker):
     def outdated(
         self, *, partition: Partition | None = None, store: Store | Location | None = None
     ) -> dict[str, str]:
-        """The nodes whose source version, code, files or published inputs changed. It reads no rows.
+        """The nodes whose source version, code, files or inputs changed. It reads no rows.
 
         Each comes with a token that stays the same until one of those changes again.
         """
@@ -155,40 +236,26 @@ class Pipeline(PersistentTracker):
         local = partitioned_by(tag, nodes.values())
         return [label for label, node in nodes.items() if node in local]
 
-    def adopt(self, label: str) -> bool:
+    def adopt(self, label: str, *, store: Store | Location | None = None) -> bool:
         """Let the results behind a node's published rows count for its code as it is now.
 
         Gives False if they already did.
         """
+        home = as_store(store or self.store)
         node = self.slot(label).node
-        if not isinstance(node, FunctionNode):
-            raise InputValidationError(
-                f"{label!r} is not a function, so it has no results to adopt."
-            )
-        replay = self.store.replay()
-        snapshot = self.store.catalog.require(Address(self.name, label), replay)
-        parts = (
-            [replay.snapshot(each) for each in snapshot.inputs]
-            if snapshot.kind == "parts"
-            else [snapshot]
-        )
-        code, outputs = node.function.identify(), "the output schema"
-        if any(part.notes.get("parts", {}).get(outputs) != code.parts[outputs] for part in parts):
-            raise InputValidationError(
-                f"The outputs of {label!r} changed, so old results do not fit."
-            )
-        earlier = [p.detail for p in parts if p.detail["identity"] != code.hash]
-        results = Store(node.place) if node.place else self.function_database or self.store
-        with results.writing():
-            for detail in earlier:
-                adopt(results.bucket, code.hash, [detail["name"], detail["identity"]])
-        return bool(earlier)
+        return adopt(node, home, self.function_database or home)
 
     def __repr__(self) -> str:
         return text_table(*self._summary())
 
+    def _repr_svg_(self) -> str:
+        return self.to_svg()
+
     def _repr_html_(self) -> str:
-        return html_table(*self._summary())
+        return f"<div>{self.to_svg()}{html_table(*self._summary())}</div>"
+
+    def _provenance(self, store: Store | Location | None) -> Provenance:
+        return Provenance(self.name, store or self.store)
 
     def _summary(self) -> tuple[str, list[str], list[list[Any]]]:
         rows = [

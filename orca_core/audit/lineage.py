@@ -1,9 +1,10 @@
-"""Which columns a column is made of, and which decide its rows. It reads only manifests."""
+"""Which columns a column is made of, and which decide its rows."""
 
 from collections.abc import Iterable
 from dataclasses import replace
 
 from orca_core.graph.nodes import upstream_first
+from orca_core.model.indexing import run_starts
 from orca_core.operators.kernel import Kept, Kernel, extended
 from orca_core.store.replay import Replay
 from orca_core.store.snapshots import Snapshot
@@ -32,7 +33,9 @@ def is_opaque(snapshot: Snapshot) -> bool:
 def name_of(snapshot: Snapshot) -> str:
     """The source id, or the name of the function or operator."""
     detail = snapshot.detail
-    return str(detail.get("source_id") or detail.get("name") or detail.get("operator", "partitions"))
+    return str(
+        detail.get("source_id") or detail.get("name") or detail.get("operator", "partitions")
+    )
 
 
 class Lineage:
@@ -55,26 +58,56 @@ class Lineage:
 
     def closure(self, places: Iterable[Place]) -> list[Place]:
         """These columns and all that their values come from."""
-        return upstream_first(places, lambda place: self.parents(place[0])[place[1]])
+        return upstream_first(places, self._behind)
 
     def makers(self, places: Iterable[Place]) -> list[Place]:
         """The nearest source columns and function outputs behind these, past all operators."""
+        return list(filter(self._is_made, self.back_to_makers(places)))
 
-        def is_made(place: Place) -> bool:
-            return place[1] in made_columns(self.replay.snapshot(place[0]))
+    def back_to_makers(self, places: Iterable[Place]) -> list[Place]:
+        """These columns, their `makers`, and the columns in between."""
+        return upstream_first(places, lambda p: [] if self._is_made(p) else self._behind(p))
 
-        reached = upstream_first(places, lambda p: [] if is_made(p) else self.parents(p[0])[p[1]])
-        return list(filter(is_made, reached))
+    def parts(self, snapshot: Snapshot) -> list[Snapshot]:
+        """A snapshot's partitions, or itself."""
+        ids = snapshot.inputs if snapshot.kind == "parts" else [snapshot.id]
+        return [self.replay.snapshot(each) for each in ids]
+
+    def chosen(self, snapshot: Snapshot, column: str | None) -> list[Place]:
+        """The column that a question names, or else all that hold data."""
+        if column is not None:
+            self.replay.layout(snapshot).column(column)
+            return [(snapshot.id, column)]
+        return [(snapshot.id, name) for name in names(snapshot, "data") or names(snapshot)]
+
+    def deciding(self, snapshot: Snapshot) -> list[tuple[str, str]]:
+        """The source ids and columns that decide which rows a snapshot has, or their order."""
+        read = [place for each in self.upstream(snapshot.id) for place in self._reads(each)]
+        found = ((self.replay.snapshot(each), name) for each, name in self.closure(read))
+        return list(dict.fromkeys((name_of(s), name) for s, name in found if s.kind == "source"))
 
     def arguments(self, function: Snapshot) -> list[Place]:
         """The columns that a function takes."""
         return [(function.inputs[0], name) for name in function.detail["columns"]]
 
-    def reads(self, snapshot: Snapshot) -> list[Place]:
+    def input_columns(self, snapshot: Snapshot) -> list[Place]:
+        """Every column of every input."""
+        return [(i, name) for i in snapshot.inputs for name in names(self.replay.snapshot(i))]
+
+    def _is_made(self, place: Place) -> bool:
+        return place[1] in made_columns(self.replay.snapshot(place[0]))
+
+    def _behind(self, place: Place) -> list[Place]:
+        return self.parents(place[0])[place[1]]
+
+    def _reads(self, snapshot: Snapshot) -> list[Place]:
         """The columns whose values decide which rows this one snapshot has, or their order."""
-        if snapshot.kind == "source":
+        if snapshot.kind in ("source", "derived"):
             identifying = [name for name, _ in snapshot.layout["records"][0]["fields"]]
-            return [(snapshot.id, name) for name in (*names(snapshot, "tags"), *identifying)]
+            frame = self.replay.frame(snapshot.id)
+            repeats = not run_starts(frame.tag_keys(), len(frame)).all()  # they sort by content
+            sorting = names(snapshot) if repeats else names(snapshot, "tags")
+            return [(snapshot.id, name) for name in (*sorting, *identifying)]
         if snapshot.kind == "function":
             return self.arguments(snapshot) if snapshot.notes.get("on_error") == "skip" else []
         if is_opaque(snapshot):
@@ -87,10 +120,6 @@ class Lineage:
             read += [place for places in merged if len(places) > 1 for place in places]
         return read
 
-    def input_columns(self, snapshot: Snapshot) -> list[Place]:
-        """Every column of every input."""
-        return [(i, name) for i in snapshot.inputs for name in names(self.replay.snapshot(i))]
-
     def _find_parents(self, snapshot: Snapshot) -> dict[str, list[Place]]:
         offered = self.input_columns(snapshot)
         if snapshot.kind == "operator" and snapshot.detail["kept"] == Kept.SETTINGS.name:
@@ -98,7 +127,9 @@ class Lineage:
         namesakes: dict[str, list[Place]] = {}
         for place in offered:
             namesakes.setdefault(place[1], []).append(place)
-        found = {name: namesakes.get(name, offered) for name in names(snapshot)}
+        if is_opaque(snapshot):
+            return dict.fromkeys(names(snapshot), offered)
+        found = {name: namesakes.get(name, []) for name in names(snapshot)}
         if snapshot.kind == "function":
             found |= dict.fromkeys(made_columns(snapshot), self.arguments(snapshot))
         return found

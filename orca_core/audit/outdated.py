@@ -18,9 +18,9 @@ def outdated(evaluation: Evaluation) -> dict[str, str]:
     Each has a token that stays the same until one of those changes again.
     """
     run, found = evaluation.run, {}
-    heads = {node: run.head(node) for node in evaluation.nodes}
-    for node, (head, previous) in heads.items():
-        inputs = [snapshot.id if (snapshot := heads[parent][1]) else None for parent in node.inputs]
+    for node in evaluation.nodes:
+        head, previous = run.head(node)
+        inputs = [each and each.id for each in (published(run, parent) for parent in node.inputs)]
         with evaluation.working_on(node):
             current, state = _state(run, node, head, previous)
             check = FileCheck(bases_of(node) if isinstance(node, FunctionNode) else ())
@@ -32,12 +32,18 @@ def outdated(evaluation: Evaluation) -> dict[str, str]:
     return found
 
 
+def published(run: Run, node: Node) -> Snapshot | None:
+    """What a node last published, with its partitions joined unless the run is for one."""
+    address = run.address(node)
+    return run.store.catalog.published(address, run.replay) if run.store and address else None
+
+
 def _state(
     run: Run, node: Node, head: Head | None, previous: Snapshot | None
 ) -> tuple[bool, object]:
     """Whether the node itself is as it was published, and a value that stands for how it is."""
     if isinstance(node, SourceNode):
-        recipe = recipe_of(run, node, node.reader.pin().version())
+        recipe = recipe_of(run, node, run.pin(node).version())
         return bool(head and recipe and head.recipe == recipe), recipe
     if isinstance(node, FunctionNode):
         state = node.function.identify().hash, node.params_digest()

@@ -1,12 +1,20 @@
 """A directed graph drawn as SVG, left to right."""
 
 import html
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from statistics import fmean
-from unicodedata import east_asian_width
 
-from orca_core.model.display import printable
+from orca_core.graph.nodes import (
+    DerivedNode,
+    FunctionNode,
+    Node,
+    OperatorNode,
+    SourceNode,
+    upstream_first,
+)
+from orca_core.model.display import printable, width_of
 
 _CHAR, _LINE, _PAD, _ACROSS, _DOWN, _LONGEST = 7.3, 16, 10, 44, 14, 36
 _COLOURS = {
@@ -27,17 +35,17 @@ class Box:
 
     def size(self) -> tuple[float, float]:
         """The width and height that its text needs."""
-        texts = (printable(line, _LONGEST) for line in self.lines)
-        cells = max(sum(1 + (east_asian_width(c) in "WF") for c in text) for text in texts)
+        cells = max(width_of(printable(line, _LONGEST)) for line in self.lines)
         return cells * _CHAR + 2 * _PAD, len(self.lines) * _LINE + _PAD * 1.4
 
 
 def draw(title: str, boxes: Mapping[Hashable, Box]) -> str:
-    """An SVG document. `boxes` has each box after its inputs."""
+    """An SVG document."""
+    boxes = boxes or {title: Box("operator", ["nothing to show"])}
     columns, routes = _columns(boxes)
     feeds: dict[Hashable, list[Hashable]] = {}
     for route in routes:
-        for before, after in zip(route, route[1:], strict=False):
+        for before, after in pairwise(route):
             feeds.setdefault(after, []).append(before)
     spots: dict[Hashable, tuple[float, float, float]] = {}  # left, right and the middle's height
     left = bottom = float(_PAD)
@@ -61,11 +69,33 @@ def draw(title: str, boxes: Mapping[Hashable, Box]) -> str:
     )
 
 
+def draw_nodes(title: str, nodes: Iterable[Node], name_of: Callable[[Node], str]) -> str:
+    """A picture of nodes and all that they rest on."""
+    boxes: dict[Hashable, Box] = {
+        node: Box(node.kind, [name_of(node), _work_of(node)], node.inputs)
+        for node in upstream_first(nodes)
+    }
+    return draw(title, boxes)
+
+
+def _work_of(node: Node) -> str:
+    match node:
+        case FunctionNode():
+            return f"{node.function.name}()"
+        case OperatorNode():
+            return node.kernel.kind
+        case SourceNode():
+            return node.reader.kind
+        case DerivedNode(inputs=(), origin=(pipeline, label)):
+            return f"from {pipeline}/{label}"
+    return "DerivedSource"
+
+
 def _columns(boxes: Mapping[Hashable, Box]) -> tuple[list[list[Hashable]], list[list[Hashable]]]:
     """The keys in each column, and each edge's route. An edge has a lane in columns it crosses."""
     depth: dict[Hashable, int] = {}
-    for key, box in boxes.items():
-        depth[key] = max((depth[each] + 1 for each in box.inputs), default=0)
+    for key in upstream_first(boxes, lambda each: boxes[each].inputs):
+        depth[key] = max((depth[each] + 1 for each in boxes[key].inputs), default=0)
     edges = [(each, key) for key, box in boxes.items() for each in dict.fromkeys(box.inputs)]
     for start, end in sorted(edges, key=lambda edge: -depth[edge[1]]):
         if not boxes[start].inputs:  # a source stands just before its first use
@@ -75,7 +105,7 @@ def _columns(boxes: Mapping[Hashable, Box]) -> tuple[list[list[Hashable]], list[
         columns.setdefault(at, {})[key] = None
     routes = []
     for start, end in edges:
-        lanes = [(_columns, start, at) for at in range(depth[start] + 1, depth[end])]
+        lanes = [("lane", start, at) for at in range(depth[start] + 1, depth[end])]
         for lane in lanes:
             columns.setdefault(lane[2], {})[lane] = None
         routes.append([start, *lanes, end])
@@ -84,7 +114,7 @@ def _columns(boxes: Mapping[Hashable, Box]) -> tuple[list[list[Hashable]], list[
 
 def _arrow(spots: Sequence[tuple[float, float, float]]) -> str:
     path = f"M{spots[0][1]:.0f} {spots[0][2]:.0f}"
-    for (_, x, y), (left, _, middle) in zip(spots, spots[1:], strict=False):
+    for (_, x, y), (left, _, middle) in pairwise(spots):
         bend = (x + left) / 2 - 3
         path += f"H{x:.0f}C{bend:.0f} {y:.0f} {bend:.0f} {middle:.0f} {left - 7:.0f} {middle:.0f}"
     tip, _, middle = spots[-1]

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from orca_core.audit.lineage import Lineage, made_columns, name_of, names
 from orca_core.audit.picture import Box, draw
-from orca_core.engine import run
+from orca_core.engine.run import content_hash_of
 from orca_core.hashing.content_hash import ContentHash
 from orca_core.hashing.values import VALUE_METHOD
 from orca_core.model import views
@@ -52,7 +52,7 @@ class Published:
     @property
     def content_hash(self) -> ContentHash:
         """As `Stream.content_hash` was then."""
-        link = run.content_hash_of(self._manifest, self._replay)
+        link = content_hash_of(self._manifest, self._replay)
         return ContentHash(VALUE_METHOD, bytes.fromhex(link))
 
     @property
@@ -71,7 +71,7 @@ class Published:
     def column_lineage(self) -> dict[str, list[tuple[str, str]]]:
         """For each column, the input snapshots and columns that its values come from."""
         lineage, whole = Lineage(self._replay), self._manifest
-        parts = whole.inputs if whole.kind == "parts" else [whole.id]
+        parts = [part.id for part in lineage.parts(whole)]
         return {
             name: list(dict.fromkeys(p for part in parts for p in lineage.parents(part)[name]))
             for name in names(whole)
@@ -80,8 +80,7 @@ class Published:
     def provenance_svg(self) -> str:
         """A picture of the sources and functions that the values come from."""
         lineage, whole = Lineage(self._replay), self._manifest
-        wanted = [(whole.id, name) for name in names(whole, "data") or names(whole)]
-        used = set(lineage.closure(wanted))
+        used = set(lineage.closure(lineage.chosen(whole, None)))
 
         def key(snapshot_id: str) -> Hashable:  # one box for all partitions
             snapshot = self._replay.snapshot(snapshot_id)

@@ -2,8 +2,28 @@
 
 import html
 from collections.abc import Sequence
+from unicodedata import combining, east_asian_width
 
 Rows = Sequence[Sequence[object]]
+Table = tuple[str, Sequence[str], Rows, Sequence[str]]
+"""A title, a header, rows and notes."""
+
+
+class Figure(str):
+    """A number that is spelled already, and still lines up as one."""
+
+
+class Tabular:
+    """What prints as a table."""
+
+    def _table(self) -> Table:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return text_table(*self._table())
+
+    def _repr_html_(self) -> str:
+        return html_table(*self._table())
 
 
 def printable(value: object, width: int | None = None) -> str:
@@ -19,19 +39,25 @@ def printable(value: object, width: int | None = None) -> str:
     )
 
 
+def width_of(text: str) -> int:
+    """How many columns of a terminal `text` takes."""
+    return sum(0 if combining(c) else 1 + (east_asian_width(c) in "WF") for c in text)
+
+
 def text_table(title: str, header: Sequence[str], rows: Rows, notes: Sequence[str] = ()) -> str:
     """Aligned columns, numbers to the right."""
     cells = [[printable(value) for value in row] for row in (header, *rows)]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    numeric = [any(isinstance(row[at], int | float) for row in rows) for at in range(len(header))]
-    lines = [
-        "  ".join(
-            cell.rjust(width) if right else cell.ljust(width)
-            for cell, width, right in zip(row, widths, numeric, strict=True)
-        ).rstrip()
-        for row in cells
+    widths = [max(map(width_of, column)) for column in zip(*cells, strict=True)]
+    numeric = [
+        any(isinstance(row[at], int | float | Figure) for row in rows) for at in range(len(header))
     ]
-    lines.insert(1, "  ".join("-" * width for width in widths))
+    cells.insert(1, ["-" * width for width in widths])
+
+    def padded(cell: str, width: int, right: bool) -> str:
+        gap = " " * (width - width_of(cell))
+        return gap + cell if right else cell + gap
+
+    lines = ["  ".join(map(padded, row, widths, numeric)).rstrip() for row in cells]
     return "\n".join([*([printable(title)] if title else []), *lines, *map(printable, notes)])
 
 
@@ -43,9 +69,10 @@ def html_table(title: str, header: Sequence[str], rows: Rows, notes: Sequence[st
 
     body = "".join(f"<tr>{wrap('td', row)}</tr>" for row in rows)
     table = f"<table><thead><tr>{wrap('th', header)}</tr></thead><tbody>{body}</tbody></table>"
-    return f"<div>{wrap('b', [title])}{table}{wrap('p', notes)}</div>"
+    # Without this class, a notebook typesets whatever stands between two dollar signs.
+    return f'<div class="tex2jax_ignore">{wrap("b", [title])}{table}{wrap("p", notes)}</div>'
 
 
 def counted(number: int, noun: str) -> str:
-    """ "1 row" or "1,200 rows"."""
+    """A number with its noun: "1 row" or "1,200 rows"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,159 @@
+"""The commands that read what a store holds."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+import orca_core as orca
+from orca_core.cli.common import (
+    Where,
+    column_option,
+    emit,
+    find_node,
+    find_pipeline,
+    json_option,
+    limit_option,
+    open_store,
+    pipeline_option,
+    run_option,
+    store_option,
+    where_option,
+)
+from orca_core.cli.loading import load_pipeline
+from orca_core.model.display import counted, printable, text_table
+
+if TYPE_CHECKING:
+    from orca_core.model.frame import Frame
+
+
+@click.command()
+@click.argument("node", required=False)
+@where_option
+@run_option
+@limit_option
+@store_option
+@json_option
+def show(
+    node: str | None,
+    where: Where,
+    run: str | None,
+    limit: int | None,
+    store: str | None,
+    as_json: bool,
+) -> None:
+    """Print a node's published rows, or list the nodes."""
+    from orca_core.cli import tables
+    from orca_core.model.views import to_polars
+
+    opened = open_store(store)
+    if node is None:
+        nodes = tables.nodes_of(opened)
+        tables.emit_rows("", nodes, len(nodes) if limit is None else limit, as_json)
+        return
+    frame = _rows(opened, node, where, run)
+    first = to_polars(frame.slice(0, tables.shown(limit, as_json)))
+    tables.emit_rows(f"{node}: {counted(len(frame), 'row')}", first, limit, as_json, len(frame))
+
+
+@click.command()
+@pipeline_option
+@limit_option
+@store_option
+@json_option
+def runs(pipeline: str | None, limit: int | None, store: str | None, as_json: bool) -> None:
+    """List the recorded runs, the latest last."""
+    from orca_core.cli.tables import shown
+
+    opened = open_store(store)
+    found = opened.runs(pipeline and find_pipeline(opened, pipeline).pipeline)
+    found = found[::-1][: shown(limit, as_json)][::-1]
+    counts = ["computed", "cached", "failed"]
+    rows = [
+        [
+            *(each.run_id, each.pipeline, each.status),
+            *(sum(node[name] for node in each.nodes.values()) for name in counts),
+            each.seconds,
+        ]
+        for each in found
+    ]
+    header = ["run", "pipeline", "status", *counts, "seconds"]
+    emit(as_json, lambda: text_table("", header, rows), lambda: found)
+
+
+@click.command()
+@click.argument("node")
+@limit_option
+@store_option
+@json_option
+def errors(node: str, limit: int | None, store: str | None, as_json: bool) -> None:
+    """Print the rows that failed when a node last ran."""
+    from orca_core.cli.tables import emit_rows
+
+    opened = open_store(store)
+    failed = opened.errors(*find_node(opened, node))
+    title = f"{node}: {counted(len(failed), 'row')} failed"
+    emit_rows(title, failed if as_json else failed.drop("traceback"), limit, as_json)
+    if len(failed) and not as_json:
+        first = failed["traceback"][0] or failed["error"][0]
+        click.echo("\n".join(["", "The first:", *map(printable, first.splitlines())]))
+
+
+@click.command()
+@click.argument("node")
+@click.argument("path")
+@where_option
+@column_option
+@run_option
+@store_option
+@json_option
+def export(
+    node: str,
+    path: str,
+    where: Where,
+    column: str | None,
+    run: str | None,
+    store: str | None,
+    as_json: bool,
+) -> None:
+    """Write a node's rows to a table, or its files to a folder.
+
+    PATH ends in .csv, .parquet or .json, or has tags in it for one file per row:
+    "figures/{subject}.png".
+    """
+    from orca_core.cli.tables import write_table
+    from orca_core.store.export import export as export_files
+
+    frame = _rows(open_store(store), node, where, run)
+    written = (
+        export_files(frame, path, column) if "{" in path else [write_table(frame, path, column)]
+    )
+    text = f"Wrote {counted(len(frame), 'row')} to {printable(path)}"
+    emit(as_json, lambda: text, lambda: {"rows": len(frame), "files": written})
+
+
+@click.command()
+@click.argument("code", required=False)
+@pipeline_option
+@click.option("--output", "-o", type=click.Path(dir_okay=False), help="Instead of printing it.")
+@store_option
+def graph(code: str | None, pipeline: str | None, output: str | None, store: str | None) -> None:
+    """Draw a pipeline as SVG: from its code, or as it was published."""
+    drawn = load_pipeline(code) if code else find_pipeline(open_store(store), pipeline)
+    if output:
+        Path(output).write_text(drawn.to_svg(), "utf-8")
+    else:
+        click.echo(drawn.to_svg())
+
+
+def _rows(store: orca.Store, node: str, where: Where, run: str | None) -> Frame:
+    from orca_core.model.selection import matches
+
+    replay = store.replay()
+    frame = replay.frame(store.snapshot(*find_node(store, node), replay, run).id)
+    return frame.filter(matches(frame, where))
+
+
+COMMANDS = (show, runs, errors, export, graph)
