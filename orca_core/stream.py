@@ -1,10 +1,9 @@
 """`Stream`: the handle on a node, and everything that can be read from one."""
 
-import asyncio
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,14 +13,14 @@ import pyarrow as pa
 from orca_core.audit.identity import content_hashes
 from orca_core.engine.channels import ReadableChannel, WritableChannel
 from orca_core.engine.evaluation import Evaluation
+from orca_core.engine.ports import Item, execute_node
 from orca_core.engine.report import RunReport
 from orca_core.engine.run import RunOptions
 from orca_core.engine.runner import PersistentTracker, complete, home_of, prepare
-from orca_core.engine.streaming import execute_node
 from orca_core.errors import InputValidationError, RowsFailedError
 from orca_core.graph.nodes import FunctionNode, Node, upstream_first
 from orca_core.graph.resolved import Resolved
-from orca_core.graph.tracker import Slot, freeze
+from orca_core.graph.slots import Slot, freeze
 from orca_core.hashing.content_hash import ContentHash
 from orca_core.hashing.values import VALUE_METHOD
 from orca_core.model import views
@@ -64,6 +63,11 @@ class Stream(Shortcuts, DataContextMixin):
         """The streams that this one is made of."""
         return tuple(map(Stream, self._slot.inputs))
 
+    @property
+    def producer(self) -> Any:
+        """The pod or operator that makes this stream; None for a source."""
+        return self._slot.producer
+
     def to_polars(self, *, columns: Columns = None, all_info: bool = False) -> pl.DataFrame:
         """The rows as a Polars frame. `columns` adds provenance; `all_info` adds all of it."""
         config = ColumnConfig.of(columns, all_info)
@@ -79,18 +83,19 @@ class Stream(Shortcuts, DataContextMixin):
         return self._frame().column(name).to_python()
 
     def iter_data(self) -> Iterator[tuple[Tag, Data]]:
-        """The rows as datagrams. Functions on data in memory are called as the rows are asked for."""
+        """The rows as datagrams.
+
+        Outside a pipeline, a chain of functions on data in memory is called for 1, 4, 16, ... rows
+        as they are asked for. Anything else is evaluated whole before the first row.
+        """
         limit, given = 1 if self._is_incremental() else None, 0
         while True:
             evaluation, node = self._evaluated(limit)
-            rest, traced = (
-                cache(lambda t=t, e=evaluation, n=node, at=given: _rows(e, n, t).slice(at))
-                for t in (False, True)
-            )
-            yield from views.iter_pairs(rest(), traced)
+            rest = cache(partial(_rows, evaluation, node, given))
+            yield from views.iter_pairs(rest(traced=False), partial(rest, traced=True))
             if limit is None or evaluation.settled[node].complete:
                 return
-            limit, given = limit * 4, given + len(rest())
+            limit, given = limit * 4, given + len(rest(traced=False))
 
     __iter__ = iter_data
 
@@ -115,9 +120,16 @@ class Stream(Shortcuts, DataContextMixin):
         return ContentHash(VALUE_METHOD, bytes.fromhex(self._resolved().pipeline_hash))
 
     def content_hash(self) -> ContentHash:
-        """The hash of the code and of the sources' rows behind this stream. It calls no function."""
+        """The hash of the code and the sources' rows behind this stream. It calls no function."""
         evaluation, node = self._prepared(RunOptions(dry=True), origins=True)
         return ContentHash(VALUE_METHOD, bytes.fromhex(content_hashes(evaluation)[node]))
+
+    def identity_structure(self) -> tuple[Any, ...]:
+        """What `content_hash` covers: the producer and its inputs' hashes, or a source's rows."""
+        if self.producer is None:
+            return (self.content_hash(),)
+        inputs = [stream.content_hash() for stream in self.upstreams]
+        return self.producer, self.producer.argument_symmetry(inputs)
 
     def run(self) -> RunReport:
         """Bring this node, and all that it rests on, up to date."""
@@ -134,7 +146,7 @@ class Stream(Shortcuts, DataContextMixin):
         return error_table(evaluation.run.replay.frame(failed) if failed else None)
 
     def history(self) -> pl.DataFrame:
-        """Every row that this node's table has held, of any run and any source, with system tags."""
+        """Every row that this node's table has held, of any run or source, with system tags."""
         if not isinstance(home := self._slot.tracker, PersistentTracker):
             raise InputValidationError(f"{self.label!r} is in no pipeline, so it has no history.")
         replay = home.store.replay()
@@ -156,16 +168,13 @@ class Stream(Shortcuts, DataContextMixin):
         return DerivedSource(self, source_id=source_id, label=label)
 
     async def async_execute(
-        self, inputs: Sequence[ReadableChannel[Frame]], output: WritableChannel[Frame]
+        self, inputs: Sequence[ReadableChannel[Item]], output: WritableChannel[Any]
     ) -> None:
-        """Turn the chunks of one channel per input into chunks on `output`, then close that.
+        """Turn the items of one channel per input into items on `output`, then close that.
 
-        A chunk has a length, and iterates as `(Tag, Data)` pairs.
+        An item is a chunk, which iterates as `(Tag, Data)` pairs, or one pair. Pairs in, pairs out.
         """
-        evaluation, node = self._prepared(RunOptions())
-        with ExitStack() as stack:
-            await asyncio.to_thread(stack.enter_context, evaluation.running(always_record=False))
-            await execute_node(evaluation, node, inputs, output)
+        await execute_node(*self._prepared(RunOptions()), inputs, output)
 
     def __repr__(self) -> str:
         return text_table(*self._summary())
@@ -207,7 +216,7 @@ class Stream(Shortcuts, DataContextMixin):
         return evaluation, node
 
     def _frame(self, *, traced: bool = False) -> Frame:
-        return _rows(*self._evaluated(), traced)
+        return _rows(*self._evaluated(), traced=traced)
 
     def _is_incremental(self) -> bool:
         """Whether this is a chain of plain functions on data in memory, outside any pipeline."""
@@ -226,7 +235,8 @@ def _is_plain(node: FunctionNode) -> bool:
     return not (concurrent or config.max_calls is not None or config.on_error == "skip")
 
 
-def _rows(evaluation: Evaluation, node: Node, traced: bool) -> Frame:
+def _rows(evaluation: Evaluation, node: Node, start: int = 0, *, traced: bool) -> Frame:
     snapshot, run = evaluation.settled[node].snapshot, evaluation.run
     assert snapshot
-    return run.replay.frame(snapshot.id, source_info if traced else None).revived(run.types)
+    frame = run.replay.frame(snapshot.id, source_info if traced else None).revived(run.types)
+    return frame.slice(start) if start else frame

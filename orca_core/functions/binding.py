@@ -10,6 +10,7 @@ import polars as pl
 
 from orca_core.errors import InputValidationError, UnsupportedTypeError, choices
 from orca_core.functions.batches import Container, container_of
+from orca_core.functions.constants import read_only
 from orca_core.functions.fingerprint import fingerprint
 from orca_core.functions.function import PythonDataFunction
 from orca_core.hashing.columns import digest_rows
@@ -58,7 +59,7 @@ class Binding:
     function: PythonDataFunction
     arguments: tuple[Argument, ...]
     objects: Mapping[str, Any]
-    """Constants that no column could hold, such as a resource. They are passed as they are."""
+    """Constants that no column could hold, such as a resource. They are passed uncast."""
 
     def columns(self) -> list[str]:
         """The data columns that the function takes."""
@@ -66,13 +67,12 @@ class Binding:
 
     def callable(self) -> Callable[..., Any]:
         """The function with `objects` filled in."""
-        plain = self.function.function
-        return partial(plain, **self.objects) if self.objects else plain
+        objects = {name: read_only(value) for name, value in self.objects.items()}
+        return partial(self.function.function, **objects) if objects else self.function.function
 
     def is_positional(self) -> bool:
         """Whether the arguments can be passed by position, which is the fastest way."""
-        leading = [n for n, p in self.function.parameters.items() if p.kind is not p.KEYWORD_ONLY]
-        return [argument.name for argument in self.arguments] == leading[: len(self.arguments)]
+        return self.function.takes_by_position([argument.name for argument in self.arguments])
 
     def salt(self) -> str:
         """A digest of the code that travels with the arguments: objects, classes and codecs."""

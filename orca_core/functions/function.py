@@ -1,11 +1,13 @@
 """Data functions: a user's function, with its signature and its identity."""
 
 import asyncio
+import copy
 import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from types import MethodType
 from typing import Any, Protocol, get_type_hints
 
 from orca_core.errors import FingerprintError, InputValidationError, OrcaError
@@ -34,7 +36,11 @@ class Executor(Protocol):
 
 
 class DataFunctionBase(DataContextMixin, ABC):
-    """A computation from one `Data` to another, routed through an executor if it has one."""
+    """A computation from one `Data` to another, routed through an executor if it has one.
+
+    A subclass implements `direct_call`. To be used in a pod, it also has `input_schema` and
+    `output_schema`; its code and attributes are then its identity.
+    """
 
     data_function_type_id = PYTHON_FUNCTION
     _executor: Executor | None = None
@@ -87,7 +93,13 @@ class Identity:
 
 
 class PythonDataFunction(DataFunctionBase):
-    """A Python function whose parameters are data columns and whose result makes new ones."""
+    """A Python function whose parameters are data columns and whose result makes new ones.
+
+    `output_keys` names the output columns, and `returns` stands in for the return annotation.
+    `version` pins the identity by hand, `ignore` leaves names out of it, and `depends_on` adds
+    files, packages or values. With `deterministic=False`, rows with equal arguments are separate
+    calls. With `batch_size`, each parameter holds up to that many rows.
+    """
 
     def __init__(
         self,
@@ -106,9 +118,8 @@ class PythonDataFunction(DataFunctionBase):
         require_count("batch_size", batch_size, 1)
         inner = _innermost(function)
         self.function = function
-        self.name = (
-            name or getattr(inner, "__qualname__", "").removesuffix(".__call__").split(".")[-1]
-        )
+        own = getattr(inner, "__qualname__", "").removesuffix(".__call__").split(".")[-1]
+        self.name = name or own.strip("<>")
         self.description = inspect.getdoc(inner)
         self.code = getattr(inner, "__code__", None)
         self.version = None if version is None else str(version)
@@ -174,17 +185,36 @@ class PythonDataFunction(DataFunctionBase):
         parts |= {name: digest for name, digest in declared.items() if name != "Python"}
         return Identity(hex_of(self.uri, parts), code, parts)
 
+    def identity_structure(self) -> tuple[tuple[str, ...], Mapping[str, str]]:
+        """The URI, and a digest of each thing that the identity covers, by name."""
+        return self.uri, self.identify().parts
+
     def content_hash(self) -> ContentHash:
         """The identity, as a hash."""
         return ContentHash(VALUE_METHOD, bytes.fromhex(self.identify().hash))
 
     pipeline_hash = content_hash
 
+    def bound_to(self, instance: object) -> "PythonDataFunction":
+        """This function as a method of `instance`."""
+        method = copy.copy(self)
+        method.function = MethodType(self.function, instance)
+        method.parameters = dict(list(self.parameters.items())[1:])
+        return method
+
+    def takes_by_position(self, names: Sequence[str]) -> bool:
+        """Whether just these arguments can be passed by position, through any decorators."""
+        leading = [name for name, p in self.parameters.items() if p.kind is not p.KEYWORD_ONLY]
+        strictest = inspect.unwrap(self.function, stop=_takes_only_keywords)
+        return list(names) == leading[: len(names)] and not _takes_only_keywords(strictest)
+
     def direct_call(self, data: Data) -> Data:
+        """Call the function here and now, and check its result."""
         result = self._start(data)
         return self._finish(asyncio.run(result) if self.is_async else result)
 
     async def direct_async_call(self, data: Data) -> Data:
+        """Await an `async def` function, or call a plain one in a thread."""
         if self.is_async:
             return self._finish(await self._start(data))
         return await super().direct_async_call(data)
@@ -195,6 +225,8 @@ class PythonDataFunction(DataFunctionBase):
             container, item = container_of(self.parameters[name].annotation, name)
             type_ = parameter_type(item, infer_type([value]))
             arguments[name] = container.pack(type_.from_python([value]), type_)
+        if self.takes_by_position(list(arguments)):
+            return self.function(*arguments.values())
         return self.function(**arguments)
 
     def _finish(self, result: Any) -> Data:
@@ -224,6 +256,11 @@ def _innermost(function: Callable[..., Any]) -> Any:
     if isinstance(function, partial):
         return _innermost(function.func)
     return function if inspect.isroutine(function) else type(function).__call__
+
+
+def _takes_only_keywords(function: Any) -> bool:
+    code = getattr(function, "__code__", None)
+    return code is not None and not code.co_argcount and not code.co_flags & inspect.CO_VARARGS
 
 
 def _hints(function: Any) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from enum import Enum
 from operator import attrgetter
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, NoReturn, TypeVar
 
 import polars as pl
 
@@ -36,6 +36,10 @@ class CacheMode(Enum):
     LOG = "log"
     REPLAY = "replay"
 
+    @classmethod
+    def _missing_(cls, value: object) -> NoReturn:
+        raise InputValidationError(f"cache_mode is {value!r}. Give 'off', 'log' or 'replay'.")
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Node:
@@ -50,8 +54,12 @@ class Node:
         """The label that it gets if none is given."""
         raise NotImplementedError
 
-    def names_used(self) -> set[str]:
-        """Column names that it is known to use, before any schema is."""
+    def names_needed(self, downstream: set[str]) -> set[str]:
+        """The columns that it is known to want of its inputs, given those wanted of it."""
+        return set()
+
+    def names_given(self) -> set[str]:
+        """The columns that it is known to have, before any source is read."""
         return set()
 
     def stable_id(self) -> str | None:
@@ -91,6 +99,9 @@ class SourceNode(Node):
     def stable_id(self) -> str | None:
         frame = self.reader.frame
         return self.reader.source_id if frame is None else frame.records[0].scope or None
+
+    def names_given(self) -> set[str]:
+        return set() if self.reader.frame is None else set(self.reader.frame.columns)
 
     def predict(self, inputs: Sequence[Frame]) -> Frame | None:
         return None if self.reader.frame is None else self.reader.frame.layout()
@@ -135,8 +146,11 @@ class OperatorNode(Node):
         name = self.kernel.kind
         return "".join(f"_{c}" if c.isupper() else c for c in name).lstrip("_").lower()
 
-    def names_used(self) -> set[str]:
-        return set(self.kernel.names_used())
+    def names_needed(self, downstream: set[str]) -> set[str]:
+        return downstream - self.names_given() | set(self.kernel.names_used())
+
+    def names_given(self) -> set[str]:
+        return set(self.kernel.names_given())
 
     def predict(self, inputs: Sequence[Frame]) -> Frame:
         return self.kernel.predict(*inputs)
@@ -163,8 +177,12 @@ class FunctionNode(Node):
     def default_label(self) -> str:
         return self.function.name
 
-    def names_used(self) -> set[str]:
-        return set(self.function.parameters.keys() - self.params.keys())
+    def names_needed(self, downstream: set[str]) -> set[str]:
+        passed_on = downstream - self.names_given() if self.keeps_input else set()
+        return passed_on | (self.function.parameters.keys() - self.params.keys())
+
+    def names_given(self) -> set[str]:
+        return set(self.function.outputs.types)
 
     def predict(self, inputs: Sequence[Frame]) -> Frame:
         (layout,) = inputs

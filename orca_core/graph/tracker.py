@@ -1,61 +1,21 @@
 """Recording pod calls as a graph."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar, Token
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from itertools import count
 from types import TracebackType
 from typing import TYPE_CHECKING, Self
 
 from orca_core.errors import InputValidationError, NotFoundError, choices
 from orca_core.graph.nodes import FunctionNode, Node, SourceNode, upstream_first
-from orca_core.model.frame import Frame
+from orca_core.graph.slots import Slot, freeze
 
 if TYPE_CHECKING:
     import networkx as nx
 
-
-@dataclass(eq=False)
-class Slot:
-    """A place in a graph. Declaring its label again refills it, which rewires its dependents."""
-
-    node: Node
-    """What it holds now, without inputs."""
-    inputs: tuple["Slot", ...] = ()
-    origin: "Slot | None" = None
-    """For a derived source, the slot that it reads."""
-    tracker: "GraphTracker | None" = field(default=None, repr=False)
-    layout: Frame | None = field(default=None, repr=False)
-    """Known from declaration on if all sources upstream are in memory."""
-    labelled: bool = False
-    expected: set[str] = field(default_factory=set)
-    """For a source, the column names that pods downstream use."""
-
-    def parents(self) -> tuple["Slot", ...]:
-        """The inputs, or the origin."""
-        return (self.origin,) if self.origin else self.inputs
-
-
-def freeze(
-    slots: Iterable[Slot], runner: "GraphTracker | None", *, origins: bool = False
-) -> dict[Slot, Node]:
-    """The immutable nodes for `slots` and all that is upstream, each after its inputs.
-
-    A derived source has its origin as an input only if `runner` would run that too, or if
-    `origins` asks for them all.
-    """
-
-    def parents(slot: Slot) -> tuple[Slot, ...]:
-        apart = slot.origin and slot.origin.tracker not in (runner, None)
-        return () if apart and not origins else slot.parents()
-
-    nodes: dict[Slot, Node] = {}
-    for slot in upstream_first(slots, parents):
-        nodes[slot] = replace(slot.node, inputs=tuple(nodes[parent] for parent in parents(slot)))
-        if isinstance(node := nodes[slot], SourceNode):
-            nodes[slot] = replace(node, reader=node.reader.expecting(slot.expected))
-    return nodes
+__all__ = ["TRACKER_MANAGER", "BasicTrackerManager", "GraphTracker", "Slot", "freeze"]
 
 
 class BasicTrackerManager:
@@ -79,13 +39,12 @@ class BasicTrackerManager:
 
     def declare(self, slot: Slot) -> Slot:
         """Check a new slot as far as is possible without reading, and have it recorded."""
+        if not isinstance(slot.node.label, str):
+            raise InputValidationError(f"A label is text, not {slot.node.label!r}.")
         layouts = [parent.layout for parent in slot.parents() if parent.layout is not None]
         if len(layouts) == len(slot.parents()):
             with slot.node.blamed():
                 slot.layout = slot.node.predict(layouts)
-        if names := slot.node.names_used():
-            for each in upstream_first(slot.inputs):
-                each.expected |= names if isinstance(each.node, SourceNode) else set()
         recorded = [tracker.record(slot) for tracker in self._active.get()]
         return recorded[-1] if recorded else slot
 
@@ -100,13 +59,17 @@ class GraphTracker:
 
     def __init__(self) -> None:
         self.slots: dict[str, Slot] = {}
-        self._declared: set[Slot] = set()
         self._adopted: dict[Slot, Slot] = {}
+        """Its own copies of slots that were declared outside any tracker."""
         self._tokens: list[Token[tuple[GraphTracker, ...]]] = []
+        self._declared: set[Slot] = set()
+        """The slots that the open block has declared."""
+        self._fresh: set[Slot] = set()
+        """Those of them that are sources, or rest on one that is."""
+        self._edits: dict[Slot, Slot] = {}
+        """Those of them that look like an edit of an earlier block's slot, with that slot."""
 
     def __enter__(self) -> Self:
-        if not self._tokens:
-            self._declared = set()
         active = TRACKER_MANAGER._active
         self._tokens.append(active.set((*(t for t in active.get() if t is not self), self)))
         return self
@@ -115,6 +78,9 @@ class GraphTracker:
         self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
     ) -> None:
         TRACKER_MANAGER._active.reset(self._tokens.pop())
+        if not self._tokens:
+            self._supersede()
+            self._declared, self._fresh, self._edits = set(), set(), {}
 
     def slot(self, label: str) -> Slot:
         """The slot under `label`."""
@@ -131,10 +97,8 @@ class GraphTracker:
         for each in upstream_first([slot], unowned):
             inputs = tuple(self._adopted.get(parent, parent) for parent in each.inputs)
             origin = each.origin and self._adopted.get(each.origin, each.origin)
-            self._adopted[each] = self._place(
-                replace(each, inputs=inputs, origin=origin, expected=set(each.expected))
-            )
-        return self._adopted[slot]
+            self._adopted[each] = self._place(replace(each, inputs=inputs, origin=origin))
+        return self._adopted.pop(slot)
 
     def compile(self) -> "nx.DiGraph":
         """The recorded nodes and all that they rest on, as a directed acyclic graph."""
@@ -154,8 +118,10 @@ class GraphTracker:
         old = self._declared_before(new)
         if old is None:
             slot, label = new, new.node.label or self._free_label(new.node.default_label())
+            if edited := self._edited_by(new):
+                self._edits[new] = edited
         elif old in self._declared:
-            if not _same_source(old.node, new.node):
+            if not (new.node.stable_id() and _same_source(old.node, new.node)):
                 raise InputValidationError(
                     f"Two different nodes are named {new.node.stable_id() or new.node.label!r}. "
                     "Give one of them another label= or source_id=."
@@ -164,11 +130,14 @@ class GraphTracker:
         else:
             slot, label = old, new.node.label or old.node.label
             self._vacate(old, new)
+        slot.labelled = bool(new.node.label)
         slot.node = replace(new.node, label=label, pipeline=self.name)
         slot.inputs, slot.origin, slot.layout = new.inputs, new.origin, new.layout
-        slot.tracker, slot.labelled = self, bool(new.node.label)
+        slot.producer, slot.tracker = new.producer, self
         self.slots[label] = slot
         self._declared.add(slot)
+        if self._is_fresh(slot):
+            self._fresh.add(slot)
         return slot
 
     def _declared_before(self, new: Slot) -> Slot | None:
@@ -181,13 +150,42 @@ class GraphTracker:
             raise InputValidationError(f"Another node has the label {label!r}. Choose a new one.")
         if label or source_id:
             return by_id[0] if by_id else self.slots.get(label)
-        # With no name to go by, it must be the same call on the same inputs, in a block run again.
-        rerun = any(parent in self._declared for parent in new.inputs)
-        for old in self.slots.values():
-            candidate = old not in self._declared and not old.labelled and old.inputs == new.inputs
-            if candidate and _same_call(old.node, new.node, rerun):
+        alike = (old for old in self._lookalikes(new, new.inputs) if _same_call(old.node, new.node))
+        return next(alike, None)
+
+    def _edited_by(self, new: Slot) -> Slot | None:
+        """In a block that declares its sources again: the unnamed slot that `new` stands in for."""
+        if new.node.label or new.node.stable_id() or not self._is_fresh(new):
+            return None
+        inputs, taken = tuple(self._edits.get(p, p) for p in new.inputs), set(self._edits.values())
+        for old in self._lookalikes(new, inputs):
+            if old not in taken and (new.inputs or _schemas(old) == _schemas(new)):
                 return old
         return None
+
+    def _lookalikes(self, new: Slot, inputs: tuple[Slot, ...]) -> Iterator[Slot]:
+        """The unnamed slots of earlier blocks that are of the same kind, on these inputs."""
+        for old in self.slots.values():
+            if old.inputs == inputs and not old.labelled and old not in self._declared:
+                names = [(type(s.node), s.node.default_label()) for s in (old, new)]
+                if names[0] == names[1]:
+                    yield old
+
+    def _is_fresh(self, slot: Slot) -> bool:
+        return not slot.inputs or not self._fresh.isdisjoint(slot.inputs)
+
+    def _supersede(self) -> None:
+        """Hand each edited slot's label to its successor, unless something still rests on it.
+
+        An edit is only a guess, so the old slot is not refilled: its streams keep their rows.
+        """
+        for new, old in reversed(self._edits.items()):
+            if old in self._declared or any(old in s.parents() for s in self.slots.values()):
+                continue
+            self.slots[old.node.label] = self.slots.pop(new.node.label)
+            new.node = replace(new.node, label=old.node.label)
+            old.node, old.tracker = replace(old.node, label="", pipeline=None), None
+            self._adopted = {outer: own for outer, own in self._adopted.items() if own is not old}
 
     def _free_label(self, name: str) -> str:
         labels = (name if number == 1 else f"{name}_{number}" for number in count(1))
@@ -209,21 +207,24 @@ class GraphTracker:
 
 def _same_source(old: Node, new: Node) -> bool:
     """Whether one source is declared twice."""
-    if not new.stable_id() or old.code_version() != new.code_version():
+    if old.code_version() != new.code_version():
         return False
     if isinstance(old, SourceNode) and isinstance(new, SourceNode) and new.reader.frame is not None:
         return old.reader.pin().version() == new.reader.pin().version()
     return True
 
 
-def _same_call(old: Node, new: Node, rerun: bool) -> bool:
-    """Whether `new` is `old` again. In a block that is run again whole, settings may differ."""
-    if type(old) is not type(new) or old.default_label() != new.default_label():
-        return False
-    if isinstance(old, FunctionNode) and isinstance(new, FunctionNode):
-        same = rerun or old.params_digest() == new.params_digest()
-        return same and old.keeps_input == new.keeps_input
+def _same_call(old: Node, new: Node) -> bool:
+    """Whether an unnamed `new` is `old` again, be it with a function that was defined anew."""
     if isinstance(old, SourceNode):
-        before, after = old.predict(()), new.predict(())
-        return before is not None and after is not None and before.schemas() == after.schemas()
-    return rerun or old.code_version() == new.code_version()
+        return _same_source(old, new)
+    if isinstance(old, FunctionNode) and isinstance(new, FunctionNode):
+        before, after = old.function, new.function
+        # Closures and methods share their code, and lambdas their name, with other functions.
+        if before is after or (before.code is not after.code and after.name != "lambda"):
+            return (old.params_digest(), old.keeps_input) == (new.params_digest(), new.keeps_input)
+    return old.code_version() == new.code_version()
+
+
+def _schemas(slot: Slot) -> object:
+    return None if slot.layout is None else slot.layout.schemas()

@@ -9,7 +9,15 @@ import polars as pl
 from orca_core.errors import InputValidationError, choices
 from orca_core.hashing.columns import digest_rows, sum_hashes
 from orca_core.hashing.values import hex_of
-from orca_core.model.indexing import ascends, locate, order_by, positions, run_starts, table_of
+from orca_core.model.indexing import (
+    ascends,
+    locate,
+    order_by,
+    positions,
+    run_starts,
+    sort_keys,
+    with_rows,
+)
 from orca_core.model.schema import Schema
 from orca_core.model.types import Type, list_of
 
@@ -17,7 +25,7 @@ if TYPE_CHECKING:
     from orca_core.model.datagrams import Data, Tag
 
 MAX_COLUMNS = 10_000
-RESERVED = ("__orca_", "_source_", "_tag_", "_context_key", "_content_hash")
+RESERVED = ("__orca_", "__record_id", "_source_", "_tag_", "_context_key", "_content_hash")
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,11 +132,13 @@ class Frame:
         """The rows at these positions."""
         if len(rows) == len(self) and rows.equals(positions(len(rows))):
             return self
-        return self.with_series(table_of(self.series())[rows].get_columns())
+        return self.with_series(with_rows(self.series(), lambda table: table[rows]))
 
     def filter(self, keep: pl.Series) -> Self:
         """The rows where `keep` is true."""
-        return self.with_series(table_of(self.series()).filter(keep).get_columns())
+        if keep.all(ignore_nulls=False):
+            return self
+        return self.with_series(with_rows(self.series(), lambda table: table.filter(keep)))
 
     def slice(self, at: int, count: int | None = None) -> Self:
         """`count` rows from position `at` on."""
@@ -139,18 +149,21 @@ class Frame:
         return self.with_series([series.clear() for series in self.series()])
 
     def tag_keys(self) -> list[pl.Series]:
-        """The tags, in the order in which they sort rows."""
-        return [self.tags[name].values for name in sorted(self.tags)]
+        """What sorts rows by their tags. A batch stands where its first row did."""
+        return sort_keys([self.tags[name].values for name in sorted(self.tags)])
 
     def sorted(self) -> Self:
         """The rows in canonical order: by tags, nulls last, then by records."""
-        if len(self) < 2 or ascends(self.tag_keys()):
+        if len(self) < 2 or ascends(tags := self.tag_keys()):
             return self
-        if self.tags:
-            by_tags = self.take(order_by(self.tag_keys()))
-            if run_starts(by_tags.tag_keys(), len(self)).all():
-                return by_tags
-        return self.take(order_by([*self.tag_keys(), *(r.values for r in self.records)]))
+        records = [record.values for record in self.records]
+        ties = sort_keys(records)
+        if tags:
+            order = order_by(tags)
+            if ascends(ties) or run_starts([tag.gather(order) for tag in tags], len(self)).all():
+                return self.take(order)
+        lists = [values for values in records if values.dtype == pl.List]
+        return self.take(order_by([*tags, *ties, *lists]))
 
     def identities(self) -> pl.Series:
         """A digest of each row's records."""

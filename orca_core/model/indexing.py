@@ -3,11 +3,14 @@
 Columns get positional names here, since Polars reads some of the names that users give as patterns.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import polars as pl
 
+from orca_core.model.nested import with_fields
+
 INDEX = pl.get_index_type()
+_SAMPLE = 4096
 
 
 def table_of(columns: Sequence[pl.Series]) -> pl.DataFrame:
@@ -27,21 +30,72 @@ def repeated(value: object, count: int, dtype: pl.DataType | type[pl.DataType]) 
 
 def order_by(keys: Sequence[pl.Series]) -> pl.Series:
     """The stable permutation that sorts by `keys`, nulls last."""
-    table = table_of(keys)
-    return table.select(
-        pl.arg_sort_by(table.columns, nulls_last=True, maintain_order=True)
-    ).to_series()
+    # The sort is stable, so trailing keys that are already in order need not take part.
+    settled = max(_ascending_tails(keys, strictly=False), default=0)
+    if settled == len(keys):
+        return positions(len(keys[0]))
+    table = table_of(keys[: len(keys) - settled])
+    names = table.columns
+    if len(table) > _SAMPLE and table.sample(_SAMPLE, seed=0).n_unique() < _SAMPLE * 0.8:
+        # Few distinct keys: collecting each one's rows is several times faster than sorting rows.
+        groups = table.with_row_index("at").group_by(names).agg("at")
+        return groups.sort(names, nulls_last=True)["at"].explode()
+    return table.select(pl.arg_sort_by(names, nulls_last=True, maintain_order=True)).to_series()
+
+
+def sort_keys(columns: Sequence[pl.Series]) -> list[pl.Series]:
+    """Plainer keys for these columns: a list sorts by its first item, a struct by its fields."""
+    keys = []
+    for column in columns:
+        if column.dtype == pl.List:
+            keys += sort_keys([column.list.first()])
+        elif column.dtype == pl.Struct:
+            keys += sort_keys(column.struct.unnest().get_columns())
+        else:
+            keys.append(column)
+    return keys
+
+
+def with_rows(
+    columns: Sequence[pl.Series], choose: Callable[[pl.DataFrame], pl.DataFrame]
+) -> list[pl.Series]:
+    """Choose rows of all columns at once. Structs go field by field, which is many times faster."""
+    parts = [_apart(column) for column in columns]
+    chosen = iter(choose(table_of([piece for part in parts for piece in part])).get_columns())
+    return [
+        _together([next(chosen) for _ in part], column)
+        for column, part in zip(columns, parts, strict=True)
+    ]
+
+
+def _apart(column: pl.Series) -> list[pl.Series]:
+    if column.dtype != pl.Struct or len(column) < _SAMPLE:
+        return [column]
+    return [column.is_null(), *column.struct.unnest()]
+
+
+def _together(pieces: list[pl.Series], like: pl.Series) -> pl.Series:
+    first, *fields = pieces
+    if not fields:
+        return first
+    return with_fields(like, fields, first.fill_null(True))
 
 
 def ascends(keys: Sequence[pl.Series]) -> bool:
     """A quick test that is true only if the rows are sorted by `keys` with no two equal."""
-    if not keys or any(key.null_count() or key.dtype.is_nested() for key in keys):
-        return False
-    less = None
-    for key in reversed(keys):
+    return len(keys) in _ascending_tails(keys, strictly=True)
+
+
+def _ascending_tails(keys: Sequence[pl.Series], *, strictly: bool) -> Iterator[int]:
+    """Each number of trailing keys by which the rows are sorted. It stops at nulls and nesting."""
+    less = pl.Series([not strictly])
+    for count, key in enumerate(reversed(keys), 1):
+        if key.has_nulls() or key.dtype.is_nested():
+            return
         before, after = key[:-1], key[1:]
-        less = before < after if less is None else (before < after) | ((before == after) & less)
-    return less is not None and bool(less.all())
+        less = (before < after) | ((before == after) & less)
+        if less.all():
+            yield count
 
 
 def run_starts(keys: Sequence[pl.Series], height: int) -> pl.Series:
@@ -50,6 +104,13 @@ def run_starts(keys: Sequence[pl.Series], height: int) -> pl.Series:
     for key in keys:
         differs = differs | key[1:].ne_missing(key[:-1])
     return pl.concat([pl.Series([True]), differs], rechunk=True).head(height)
+
+
+def distinct_count(rows: pl.Series, height: int) -> int:
+    """How many of the positions below `height` are among `rows`."""
+    if rows.is_sorted():
+        return int(run_starts([rows], len(rows)).sum())
+    return int(repeated(0, height, pl.UInt8).scatter(rows, 1).sum())
 
 
 def locate(keys: pl.Series, among: pl.Series) -> pl.Series:

@@ -1,9 +1,11 @@
 """Column-wise access to the values inside lists and structs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import polars as pl
 import pyarrow as pa
+
+from orca_core.hashing.columns import series_of
 
 Leaf = Callable[[pl.DataType], bool]
 
@@ -19,7 +21,7 @@ def nest(items: pl.Series, lengths: pl.Series) -> pl.Series:
     offsets = pl.concat([pl.Series([0], dtype=pl.Int64), ends], rechunk=True).to_arrow()
     mask = lengths.is_null().rechunk().to_arrow() if lengths.null_count() else None
     values = items.rechunk().to_arrow(compat_level=pl.CompatLevel.newest())
-    return pl.Series(items.name, pa.LargeListArray.from_arrays(offsets, values, mask=mask))
+    return series_of(pa.LargeListArray.from_arrays(offsets, values, mask=mask)).alias(items.name)
 
 
 def null_where(column: pl.Series, mask: pl.Series) -> pl.Series:
@@ -50,4 +52,10 @@ def map_leaves(column: pl.Series, is_leaf: Leaf, fn: Callable[[pl.Series], pl.Se
     if column.dtype == pl.List:
         return nest(map_leaves(flatten(column), is_leaf, fn), column.list.len())
     fields = [map_leaves(field, is_leaf, fn) for field in column.struct.unnest().get_columns()]
-    return null_where(pl.DataFrame(fields).to_struct(column.name), column.is_null())
+    return with_fields(column, fields, column.is_null())
+
+
+def with_fields(like: pl.Series, fields: Sequence[pl.Series], nulls: pl.Series) -> pl.Series:
+    """A struct column of these fields, under the names that `like` has."""
+    table = pl.DataFrame(dict(zip(like.struct.fields, fields, strict=True)))
+    return null_where(table.to_struct(like.name), nulls)

@@ -7,6 +7,7 @@ from dataclasses import replace
 import polars as pl
 
 from orca_core.errors import InputValidationError, choices
+from orca_core.hashing.columns import digest_rows, to_bytes
 from orca_core.hashing.values import hex_of
 from orca_core.model.frame import Column, Frame, Record, check_names
 from orca_core.model.indexing import ascends, order_by, positions, repeated, run_starts, table_of
@@ -55,7 +56,7 @@ def source_frame(
         fields=tuple((name, columns[name].type) for name in identifying),
     )
     frame = replace(frame, records=(record,))
-    if record_id_column and not unique:
+    if not unique and (record_id_column or any(key.dtype == pl.List for key in keys)):
         frame = frame.sorted()
     if source_id is None:
         return renamed(frame, frame.version(frame.row_sum())[:16], scope="")
@@ -65,6 +66,24 @@ def source_frame(
 def renamed(frame: Frame, source_id: str, scope: str) -> Frame:
     """A source's frame under another source id."""
     return replace(frame, records=(replace(frame.records[0], source_id=source_id, scope=scope),))
+
+
+def summarised(frame: Frame) -> Frame:
+    """`frame`, with one record, `group=<digest>`, in place of each list of records.
+
+    For rows that are about to be repeated: a group's list in each of its rows would be quadratic.
+    """
+
+    def summary(record: Record) -> Record:
+        if record.values.dtype != pl.List:
+            return record
+        digests = to_bytes(digest_rows([record.values], None)).bin.encode("hex")
+        copies = repeated(0, len(digests), pl.Int32).alias(_COPY)
+        values = table_of([digests]).with_columns(copies).to_struct()
+        values = null_where(values, record.values.is_null())
+        return replace(record, values=values, fields=(("group", type_of(str)),))
+
+    return replace(frame, records=tuple(map(summary, frame.records)))
 
 
 def schema_hash(frame: Frame) -> str:

@@ -46,13 +46,8 @@ def schemas(frame: Frame, config: ColumnConfig) -> tuple[Schema, Schema]:
 
 def to_polars(frame: Frame, config: ColumnConfig = PLAIN) -> pl.DataFrame:
     """The rows in the nearest Polars types."""
-    return pl.DataFrame(
-        [
-            column.type.to_polars(column.loaded().values).alias(name)
-            for part in shown(frame, config)
-            for name, column in part.items()
-        ]
-    )
+    columns = {name: column for part in shown(frame, config) for name, column in part.items()}
+    return pl.DataFrame({n: c.type.to_polars(c.loaded().values) for n, c in columns.items()})
 
 
 def to_arrow(frame: Frame, config: ColumnConfig = PLAIN) -> pa.Table:

@@ -8,13 +8,12 @@ import polars as pl
 from orca_core.errors import InputValidationError
 from orca_core.hashing.columns import digest_rows
 from orca_core.model.frame import Column, Frame
-from orca_core.model.indexing import positions
 from orca_core.model.nested import flatten, nest, null_where
 from orca_core.model.types import cast, common_type
 
 
 def in_canonical_order(inputs: Sequence[Frame]) -> list[Frame]:
-    """Commuting inputs in an order that neither wiring nor code affects, the finest-grained first."""
+    """Commuting inputs in an order that wiring does not affect, the finest-grained first."""
     return sorted(
         inputs,
         key=lambda f: (-len(f.tags), sorted(f.tags), sorted(f.data), [r.scope for r in f.records]),
@@ -37,8 +36,8 @@ def unified(name: str, columns: Sequence[Column]) -> list[Column]:
             values, misfits = cast(column.loaded().values, column.type, type_)
             if misfits:
                 raise InputValidationError(f"Column {name!r}: {next(iter(misfits.values()))}")
-            column = replace(column, type=type_, values=values, load=None)
-        result.append(column)
+            column = replace(column, values=values, load=None)
+        result.append(replace(column, type=type_))
     return result
 
 
@@ -51,7 +50,8 @@ def key_of(column: Column) -> pl.Series:
 
 def stacked(columns: Sequence[Column]) -> Column:
     """The values of columns of one type, one column after the other."""
-    if not all(column.load for column in columns):
+    first = columns[0]
+    if not all(c.load == first.load and c.values.dtype == first.values.dtype for c in columns):
         columns = [column.loaded() for column in columns]
     cells = None
     if traced := [column.cells for column in columns if column.cells is not None]:
@@ -67,7 +67,8 @@ def stacked(columns: Sequence[Column]) -> Column:
 
 def owners(lengths: pl.Series) -> pl.Series:
     """For each item of lists of these lengths, the position of its list."""
-    return flatten(positions(len(lengths)).repeat_by(lengths.fill_null(0)))
+    items = pl.int_ranges(lengths.fill_null(0), dtype=pl.UInt32, eager=True).to_frame("item")
+    return items.with_row_index("list").explode("item", empty_as_null=False)["list"]
 
 
 def _spread(cells: pl.Series | None, values: pl.Series, dtype: pl.DataType) -> pl.Series:
@@ -76,9 +77,6 @@ def _spread(cells: pl.Series | None, values: pl.Series, dtype: pl.DataType) -> p
         return pl.Series(dtype=dtype).clear(len(values))
     if cells.dtype == dtype or not isinstance(dtype, pl.List):
         return cells
-    if values.dtype != pl.List:  # a reference to a list that is not loaded
-        lengths = cells.is_not_null().cast(pl.UInt32)
-        return nest(_spread(cells.drop_nulls(), cells.drop_nulls(), dtype.inner), lengths)  # type: ignore[arg-type]
     lengths = values.list.len()
     items = flatten(cells) if cells.dtype == pl.List else cells.gather(owners(lengths))
     return nest(_spread(items, flatten(values), dtype.inner), lengths)  # type: ignore[arg-type]

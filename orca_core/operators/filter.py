@@ -62,7 +62,7 @@ class PolarsFilter(Kernel):
         if not self.predicates:
             return frame.filter(keep)
         columns = {name: frame.column(name).loaded() for _, name in self.reads(frame)}
-        table = pl.DataFrame([c.type.to_polars(c.values).alias(n) for n, c in columns.items()])
+        table = pl.DataFrame({n: c.type.to_polars(c.values) for n, c in columns.items()})
         try:
             verdicts = [table.select(predicate) for predicate in self.predicates]
         except pl.exceptions.ColumnNotFoundError as error:
@@ -74,6 +74,11 @@ class PolarsFilter(Kernel):
         for verdict in (series for table in verdicts for series in table):
             if verdict.dtype != pl.Boolean:
                 raise InputValidationError(f"A filter must give booleans, not {verdict.dtype}.")
+            if len(verdict) not in (1, len(frame)):
+                raise InputValidationError(
+                    f"A filter must give one boolean for each of its {len(frame)} rows, "
+                    f"not {len(verdict)}."
+                )
             keep = keep & verdict
         return frame.filter(keep)
 

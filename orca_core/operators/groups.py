@@ -7,8 +7,9 @@ import polars as pl
 
 from orca_core.errors import InputValidationError
 from orca_core.model.frame import Column, Frame, Record, check_names
-from orca_core.model.indexing import order_by, positions, run_starts
+from orca_core.model.indexing import ascends, order_by, run_starts, sort_keys, table_of
 from orca_core.model.nested import flatten, nest
+from orca_core.model.records import summarised
 from orca_core.model.types import list_of, type_of
 from orca_core.operators.alignment import owners
 from orca_core.operators.kernel import Kernel, Names, Strategy, as_names, require
@@ -40,7 +41,7 @@ class Batch(Kernel):
         size = self.batch_size or len(frame) or 1
         if self.drop_partial_batch:
             frame = frame.slice(0, len(frame) // size * size)
-        return _as_lists(frame, positions(len(frame)).gather_every(size)).sorted()
+        return _as_lists(frame, pl.int_range(0, len(frame), size, eager=True))
 
 
 @dataclass(frozen=True)
@@ -63,12 +64,14 @@ class GroupBy(Kernel):
                 )
         require(self.by, frame.tags, "tag")
         by = sorted(self.by)
-        if by != sorted(frame.tags)[: len(by)]:
-            frame = frame.take(order_by([frame.tags[name].values for name in by]))
+        batched = any(frame.tags[name].type.item for name in by)  # such tags sort only roughly
+        if batched or by != sorted(frame.tags)[: len(by)]:
+            values = [frame.tags[name].values for name in by]
+            frame = frame.take(order_by(values if batched else sort_keys(values)))
         starts = run_starts([frame.tags[name].values for name in by], len(frame)).arg_true()
         keys = Frame({name: frame.tags[name] for name in self.by}, {}, frame.records).take(starts)
         rest = {name: column for name, column in frame.columns.items() if name not in by}
-        return replace(_as_lists(Frame({}, rest, frame.records), starts), tags=keys.tags)
+        return replace(_as_lists(Frame({}, rest, frame.records), starts), tags=keys.tags).sorted()
 
 
 @dataclass(frozen=True)
@@ -97,16 +100,17 @@ class Explode(Kernel):
         index_tag = self.index_tag or f"{next(iter(lists))}_index"
         check_names([*frame.columns, index_tag])
         lengths = _common_lengths(lists)
-        rows = owners(lengths)
-        index = positions(len(rows)).cast(pl.Int64) - (lengths.cum_sum() - lengths).gather(rows)
-        others = replace(frame, data={n: c for n, c in frame.data.items() if n not in lists})
-        others = others.take(rows)
-        data = {
-            name: _items(lists[name], rows) if name in lists else others.data[name]
-            for name in frame.data
-        }
-        tags = {**others.tags, index_tag: Column(type_of(int), index)}
-        return Frame(tags, data, (*others.records, Record(index))).sorted()
+        rest = summarised(
+            replace(frame, data={n: c for n, c in frame.data.items() if n not in lists})
+        )
+        table = table_of([*rest.series(), pl.int_ranges(lengths, eager=True)])
+        *repeats, index = table.explode(table.columns[-1], empty_as_null=False).get_columns()
+        rest = rest.with_series(repeats)
+        data = {n: _items(lists[n], lengths) if n in lists else rest.data[n] for n in frame.data}
+        tags = {**rest.tags, index_tag: Column(type_of(int), index)}
+        output = Frame(tags, data, (*rest.records, Record(index)))
+        in_order = index_tag == max(tags) and ascends(frame.tag_keys())
+        return output if in_order else output.sorted()
 
 
 def _common_lengths(lists: dict[str, Column]) -> pl.Series:
@@ -115,7 +119,7 @@ def _common_lengths(lists: dict[str, Column]) -> pl.Series:
         if column.type.item is None:
             raise InputValidationError(f"Explode needs a list, but {name!r} holds {column.type}.")
         found.append(column.values.list.len().fill_null(0).cast(pl.Int64))
-        if not found[-1].equals(found[0]):
+        if len(found) > 1 and not found[-1].equals(found[0]):
             raise InputValidationError(
                 f"The lists in {list(lists)} differ in length at row "
                 f"{(found[-1] != found[0]).arg_max()}. Explode them one at a time."
@@ -123,10 +127,9 @@ def _common_lengths(lists: dict[str, Column]) -> pl.Series:
     return found[0]
 
 
-def _items(column: Column, rows: pl.Series) -> Column:
+def _items(column: Column, lengths: pl.Series) -> Column:
     assert column.type.item
     cells = column.cells
     if cells is not None:
-        aligned = cells.dtype == pl.List and cells.list.len().equals(column.values.list.len())
-        cells = flatten(cells) if aligned else cells.gather(rows)
+        cells = flatten(cells) if cells.dtype == pl.List else cells.gather(owners(lengths))
     return replace(column, type=column.type.item, values=flatten(column.values), cells=cells)

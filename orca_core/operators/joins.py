@@ -2,14 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 import polars as pl
 
 from orca_core.errors import InputValidationError
-from orca_core.model.frame import Column, Frame, check_names
-from orca_core.model.indexing import INDEX, order_by, positions, repeated, run_starts, table_of
+from orca_core.model.frame import Column, Frame, Record, check_names
+from orca_core.model.indexing import (
+    INDEX,
+    ascends,
+    distinct_count,
+    order_by,
+    positions,
+    repeated,
+    table_of,
+)
 from orca_core.model.nested import nest
+from orca_core.model.records import summarised
 from orca_core.model.types import list_of
 from orca_core.operators.alignment import in_canonical_order, key_of, stacked, unified
 from orca_core.operators.kernel import Kernel, Strategy
@@ -29,27 +38,30 @@ class Join(Kernel):
         return True
 
     def apply(self, *inputs: Frame) -> Frame:
-        frames = _with_unified_tags(in_canonical_order(inputs))
-        return self._combine(frames, self._pairs(frames))
+        return self.apply_counting(*inputs)[0]
 
     def apply_counting(self, *inputs: Frame) -> tuple[Frame, int]:
         frames = _with_unified_tags(in_canonical_order(inputs))
         pairs = self._pairs(frames)
-        return self._combine(frames, pairs), sum(map(len, frames)) - sum(
-            r.n_unique() for r in pairs
-        )
+        matched = sum(map(distinct_count, pairs, map(len, frames)))
+        return self._combine(frames, pairs), sum(map(len, frames)) - matched
 
     def _combine(self, frames: Sequence[Frame], pairs: Sequence[pl.Series]) -> Frame:
-        taken = [frame.take(rows) for frame, rows in zip(frames, pairs, strict=True)]
+        all_tags = {name for frame in frames for name in frame.tags}
         tags: dict[str, Column] = {}
         data: dict[str, list[Column]] = {}
-        for frame in taken:
-            tags |= {name: column for name, column in frame.tags.items() if name not in tags}
+        records: list[Record] = []
+        for frame, rows in zip(frames, pairs, strict=True):
+            frame = summarised(frame) if frame.tags.keys() < all_tags else frame
+            new = {name: column for name, column in frame.tags.items() if name not in tags}
+            frame = replace(frame, tags=new).take(rows)
+            tags |= frame.tags
+            records += frame.records
             for name, column in frame.data.items():
                 data.setdefault(name, []).append(column)
         check_names([*tags, *data])
         merged = {n: cs[0] if len(cs) == 1 else self._collide(n, cs) for n, cs in data.items()}
-        return Frame(tags, merged, tuple(r for frame in taken for r in frame.records)).sorted()
+        return Frame(tags, merged, tuple(records)).sorted()
 
     def _collide(self, name: str, columns: list[Column]) -> Column:
         raise InputValidationError(
@@ -87,8 +99,10 @@ class Join(Kernel):
         return rows
 
     def _refuse_accidental_pairs(self, frames: Sequence[Frame], rows: Sequence[pl.Series]) -> None:
-        repeats = [_has_twin(frame) for frame in frames]
-        sides = [r.gather(at).cast(INDEX) for r, at in zip(repeats, rows, strict=True) if r.any()]
+        # It takes two inputs with twins, so the largest is often not looked at.
+        *smaller, largest = sorted(zip(frames, rows, strict=True), key=lambda pair: len(pair[0]))
+        sides = _twins(smaller)
+        sides += _twins([largest]) if sides else []
         if len(sides) > 1 and len(bad := (sum(sides[1:], sides[0]) > 1).arg_true()):
             tags = {
                 name: column.type.to_python(column.values.gather(at.gather(bad[:1])))[0]
@@ -113,10 +127,9 @@ class MergeJoin(Join):
                 f"{right.type} in the other. Give both one type, or rename one."
             )
         height, both = len(left.values), stacked([left, right])
-        a, b = left.values, right.values
-        if a.dtype.is_nested():
-            ranks = order_by([both.values]).arg_sort()
-            a, b = ranks[:height], ranks[height:]
+        keys = both.values if both.type.wide else both.type.to_polars(both.values)
+        keys = order_by([keys]).arg_sort() if keys.dtype.is_nested() else keys
+        a, b = keys[:height], keys[height:]
         swap = (b < a).fill_null(a.is_null() & b.is_not_null()).cast(INDEX) * height
         first, second = positions(height) + swap, positions(height) + height - swap
         order = table_of([first, second]).select(pl.concat_arr(pl.all()).explode()).to_series()
@@ -154,9 +167,11 @@ class SemiJoin(Kernel):
             )
         pairs = [unified(name, [left.columns[name], right.columns[name]]) for name in shared]
         probe, build = (table_of([key_of(pair[side]) for pair in pairs]) for side in (0, 1))
-        kept = probe.with_row_index("row").join(
-            build, build.columns, "semi" if self.keeps_matches else "anti", maintain_order="left"
-        )
+        if len(shared) == 1:
+            found = probe.to_series().is_in(build.to_series().implode()).fill_null(False)
+            return left.filter(found if self.keeps_matches else ~found)
+        how: Literal["semi", "anti"] = "semi" if self.keeps_matches else "anti"
+        kept = probe.with_row_index("row").join(build, build.columns, how, maintain_order="left")
         return left.take(kept["row"])
 
 
@@ -207,7 +222,14 @@ def _with_unified_tags(frames: Sequence[Frame]) -> list[Frame]:
     return [replace(frame, tags=own) for frame, own in zip(frames, tags, strict=True)]
 
 
-def _has_twin(frame: Frame) -> pl.Series:
-    """For each row of a frame in canonical order, whether another row has the same tags."""
-    starts = run_starts(frame.tag_keys(), len(frame))
-    return ~(starts & starts.shift(-1, fill_value=True))
+def _twins(sides: Sequence[tuple[Frame, pl.Series]]) -> list[pl.Series]:
+    """For each input whose tags repeat: 1 where an output row has one of those rows, else 0."""
+    found = []
+    for frame, rows in sides:
+        if len(frame) > 1 and not ascends(frame.tag_keys()):
+            keys = [column.values for column in frame.tags.values()]
+            twins = (
+                table_of(keys).is_duplicated() if keys else repeated(True, len(frame), pl.Boolean)
+            )
+            found.append(twins.gather(rows).cast(INDEX))
+    return found

@@ -65,7 +65,8 @@ class Kernel(ABC):
 
     def settings(self) -> dict[str, Any]:
         """The parameters, as JSON."""
-        return {field.name: getattr(self, field.name) for field in fields(self)}  # type: ignore[arg-type]
+        own = fields(Kernel.kinds[self.kind])  # type: ignore[arg-type]
+        return {field.name: getattr(self, field.name) for field in own}
 
     def identity(self) -> str:
         """The hash of the kind and the parameters."""
@@ -89,6 +90,10 @@ class Kernel(ABC):
     def names_used(self) -> Iterable[str]:
         """The column names in the settings."""
         return getattr(self, "columns", None) or getattr(self, "name_map", ())
+
+    def names_given(self) -> Iterable[str]:
+        """The column names that it brings in."""
+        return getattr(self, "name_map", {}).values()
 
     def reads(self, *inputs: Frame) -> list[tuple[int, str]]:
         """The columns, by input, whose values decide which rows come out or meet."""

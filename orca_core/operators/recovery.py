@@ -3,7 +3,7 @@
 An operator creates no values, so an output row is matched to the input rows that hold its values.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import polars as pl
@@ -11,7 +11,24 @@ import polars as pl
 from orca_core.hashing.columns import digest_rows
 from orca_core.model.frame import Column, Frame, Record
 from orca_core.model.indexing import locate
-from orca_core.model.records import copy_numbers
+from orca_core.model.records import copy_numbers, summarised
+from orca_core.model.types import from_polars
+
+
+def restored(columns: Mapping[str, Column], inputs: Sequence[Frame]) -> dict[str, Column]:
+    """Give each column back the type that `to_polars` took from it, such as `File` or an enum."""
+
+    def original(name: str, column: Column) -> Column:
+        namesakes = [frame.columns[name] for frame in inputs if name in frame.columns]
+        for given in (each.loaded() for each in namesakes if each.type != column.type):
+            type_, shown = from_polars(given.type.to_polars(given.values))
+            if type_ == column.type:
+                at = locate(digest_rows([column.values], None), digest_rows([shown], None))
+                if not (at.is_null() & column.values.is_not_null()).any():
+                    return Column(given.type, given.values.gather(at))
+        return column
+
+    return {name: original(name, column) for name, column in columns.items()}
 
 
 def with_records(output: Frame, inputs: Sequence[Frame]) -> Frame:
@@ -20,7 +37,7 @@ def with_records(output: Frame, inputs: Sequence[Frame]) -> Frame:
         replace(record, values=record.values.gather(rows))
         for frame in inputs
         for rows in [_matched(output, frame)]
-        for record in frame.records
+        for record in summarised(frame).records
     ]
     own = Record(output.records[0].values)
     return replace(output, records=(*records, own)).sorted()

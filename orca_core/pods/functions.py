@@ -2,18 +2,21 @@
 
 import copy
 import functools
+import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields, replace
 from typing import Any, Generic, ParamSpec, TypeVar, overload
 
 from orca_core.errors import InputValidationError, choices
+from orca_core.functions.adapter import as_python
 from orca_core.functions.config import NodeConfig
 from orca_core.functions.function import DataFunctionBase, Executor, PythonDataFunction
 from orca_core.graph.nodes import FunctionNode
 from orca_core.graph.tracker import TRACKER_MANAGER
+from orca_core.hashing.content_hash import ContentHash
 from orca_core.model.datagrams import Data
 from orca_core.model.locations import Location
-from orca_core.pods.base import declare
+from orca_core.pods.base import Pod
 from orca_core.pods.operators import Join
 from orca_core.sources.memory import DictSource
 from orca_core.store.store import Store, as_store
@@ -22,6 +25,8 @@ from orca_core.stream import Stream
 P = ParamSpec("P")
 R = TypeVar("R")
 _SETTINGS = [field.name for field in fields(NodeConfig)]
+_OF_POD = [*_SETTINGS, "multi_stream_handler", "node_config"]
+_OF_FUNCTION = list(inspect.signature(PythonDataFunction).parameters)[1:]
 
 
 class FunctionPodStream(Stream):
@@ -31,17 +36,18 @@ class FunctionPodStream(Stream):
 class CachedDataFunction(DataFunctionBase):
     """A data function whose results are kept in `store`, also outside any pipeline."""
 
-    def __init__(self, function: PythonDataFunction, store: Store | Location | None = None) -> None:
-        self.function, self.store = function, as_store(store)
+    def __init__(self, function: DataFunctionBase, store: Store | Location | None = None) -> None:
+        self.function, self.store = as_python(function), as_store(store)
 
     def direct_call(self, data: Data) -> Data:
+        """The stored result, computed first if there is none."""
         with TRACKER_MANAGER.no_tracking():
             source = DictSource([dict(data)], schema=data.schema().types, source_id="call")
             ((_, result),) = FunctionPod(self)(source)
         return result
 
 
-class FunctionPod:
+class FunctionPod(Pod):
     """Calls a data function on the data of each row, and passes the tags on.
 
     Several streams are first combined by `multi_stream_handler`, which is `Join()` by default.
@@ -52,7 +58,7 @@ class FunctionPod:
 
     def __init__(
         self,
-        data_function: "PythonDataFunction | CachedDataFunction | FunctionPod | PodFunction[..., Any]",
+        data_function: "DataFunctionBase | FunctionPod | PodFunction[..., Any]",
         multi_stream_handler: Callable[..., Stream] | None = None,
         node_config: NodeConfig | None = None,
         **settings: Any,
@@ -62,23 +68,23 @@ class FunctionPod:
             node_config = node_config or given.node_config
             multi_stream_handler = multi_stream_handler or given.multi_stream_handler
             given = given.data_function
-        if not isinstance(given, PythonDataFunction | CachedDataFunction):
+        if not isinstance(given, DataFunctionBase):
             raise InputValidationError(
                 f"{type(self).__name__} takes a data function, not {type(given).__name__}. "
                 "Decorate the function with @orca.function_pod, or wrap it in PythonDataFunction."
             )
-        self.data_function: PythonDataFunction | CachedDataFunction = given
+        self.data_function: DataFunctionBase = given
         self.multi_stream_handler: Callable[..., Stream] | None = multi_stream_handler
         self.node_config: NodeConfig = _configured(node_config or NodeConfig(), settings)
 
     @property
     def executor(self) -> Executor | None:
         """Where the calls run."""
-        return self._function.executor
+        return self._plain.executor
 
     @executor.setter
     def executor(self, executor: Executor | None) -> None:
-        self._function.executor = executor
+        self._plain.executor = executor
 
     def __call__(
         self,
@@ -92,7 +98,7 @@ class FunctionPod:
         """The results, as a lazy stream. `params` binds parameters to constants."""
         if len(streams) != 1:
             streams = ((self.multi_stream_handler or Join())(*streams),)
-        function, cached = self._function, self.data_function
+        function, cached = as_python(self._plain), self.data_function
         if executor:
             function = copy.copy(function)
             function.executor = executor
@@ -104,17 +110,21 @@ class FunctionPod:
             keeps_input=self._keeps_input,
             place=cached.store.place if isinstance(cached, CachedDataFunction) else None,
         )
-        return FunctionPodStream(declare(node, streams))
+        return FunctionPodStream(self._declare(node, streams))
 
     process = __call__
 
+    def identity_structure(self) -> tuple[ContentHash, bool]:
+        """The data function's hash, and whether the input's columns are kept."""
+        return as_python(self._plain).content_hash(), self._keeps_input
+
     @property
-    def _function(self) -> PythonDataFunction:
+    def _plain(self) -> DataFunctionBase:
         given = self.data_function
         return given.function if isinstance(given, CachedDataFunction) else given
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({self._function!r})"
+        return f"{type(self).__name__}({self._plain!r})"
 
 
 class AddResult(FunctionPod):
@@ -131,7 +141,16 @@ class PodFunction(Generic[P, R]):
         self.__wrapped__, self.pod = function, pod
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        """Call the plain function."""
         return self.__wrapped__(*args, **kwargs)
+
+    def __get__(self, instance: object, owner: type | None = None) -> "PodFunction[..., R]":
+        """On a method, `instance.method.pod` calls that instance, whose attributes are identity."""
+        if instance is None:
+            return self
+        pod = copy.copy(self.pod)
+        pod.data_function = method = as_python(pod.data_function).bound_to(instance)
+        return PodFunction(method.function, pod)
 
 
 @overload
@@ -148,8 +167,11 @@ def function_pod(output_keys: Any = None, **options: Any) -> Any:
     """
     if callable(output_keys):
         return function_pod(**options)(output_keys)
-    of_pod = [*_SETTINGS, "multi_stream_handler", "node_config"]
-    settings = {name: options.pop(name) for name in of_pod if name in options}
+    for name in options.keys() - {*_OF_FUNCTION, *_OF_POD}:
+        raise InputValidationError(
+            f"function_pod has no option {name!r}. {choices(name, [*_OF_FUNCTION, *_OF_POD])}"
+        )
+    settings = {name: options.pop(name) for name in _OF_POD if name in options}
 
     def decorate(function: Callable[P, R]) -> PodFunction[P, R]:
         data_function = PythonDataFunction(function, output_keys, **options)

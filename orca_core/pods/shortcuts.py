@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 class Shortcuts:
-    """Methods of `Stream`. Each takes `label=` and `cache_mode=` besides its operator's settings."""
+    """Methods of `Stream`. Each takes `label=`, `cache_mode=` and its operator's settings."""
 
     def join(self, *others: "Stream", **options: Any) -> "Stream":
         """`Join`: pair rows on the tags that they share."""
@@ -38,7 +38,7 @@ class Shortcuts:
     def filter(
         self, *predicates: pl.Expr, where: Mapping[str, object] | None = None, **options: Any
     ) -> "Stream":
-        """`PolarsFilter`: keep the rows that satisfy the predicates and have the values of `where`."""
+        """`PolarsFilter`: keep the rows that satisfy the predicates and match `where`."""
         return self._apply("PolarsFilter", (), options, predicates, where)
 
     def group_by(self, *tags: Names, **options: Any) -> "Stream":

@@ -10,7 +10,7 @@ from orca_core.graph.nodes import CacheMode
 from orca_core.graph.resolved import ResolvedOperator
 from orca_core.hashing.values import hex_of
 from orca_core.model.frame import Frame, Record
-from orca_core.model.records import copy_numbers
+from orca_core.model.records import copy_numbers, schema_hash
 from orca_core.operators.kernel import Kept, extended
 from orca_core.store.bucket import safe_name
 from orca_core.store.history import all_rows, log_rows
@@ -28,10 +28,15 @@ class OperatorStep:
 
     def apply(self, frames: Sequence[Frame]) -> tuple[Frame, int]:
         """The kernel's output for these rows, and the count of those left unmatched."""
-        with self.resolved.node.blamed():
-            return self.resolved.node.kernel.apply_counting(
-                *extended(frames, self.resolved.suffixes)
-            )
+        node, expected = self.resolved.node, self.resolved.layout
+        with node.blamed():
+            frame, unmatched = node.kernel.apply_counting(*extended(frames, self.resolved.suffixes))
+            if node.kernel.kept is Kept.ROWS and schema_hash(frame) != schema_hash(expected):
+                raise InputValidationError(
+                    f"It gave the columns {frame.schemas()}, but {expected.schemas()} were "
+                    "expected. Its columns must not depend on the rows; override output_schema."
+                )
+        return frame, unmatched
 
     def settle(self, *inputs: Settled) -> Settled:
         """Bring the node up to date."""
