@@ -3,10 +3,13 @@
 import io
 import os
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import islice
 from typing import TYPE_CHECKING, Any, BinaryIO, cast
 from urllib.parse import unquote, urlsplit
 
@@ -18,6 +21,9 @@ if TYPE_CHECKING:
 Location = str | os.PathLike[str]
 
 _SECRET_NAME = re.compile("key|secret|token|password|sas", re.IGNORECASE)
+_PAGE = 1000
+"""How many objects one request lists."""
+_listings: ContextVar[dict[str, dict[str, str]]] = ContextVar("listings")
 _CLOUDS = ("AWS_", "AZURE_", "GOOGLE_")
 _credentials: set[str] = set()
 """Those given as options. A server's refusal may quote one."""
@@ -123,6 +129,7 @@ class _Object(io.RawIOBase):
     """An object as a file. `obstore`'s own reader lacks parts of the interface that Arrow needs."""
 
     def __init__(self, url: str) -> None:
+        _listings.get({}).pop(url, None)  # whether it changed while it was read needs a new look
         self._client, self._key = connect(url)
         self._size, self._at = self._client.head(self._key)["size"], 0
 
@@ -164,17 +171,63 @@ def stamp_of_object(meta: Mapping[str, Any]) -> str:
     return f"{meta['size']}:{meta['e_tag'] or meta['last_modified']}"
 
 
+def stamp_of_url(url: str) -> str | None:
+    """An object's stamp; None if there is none."""
+    if (files := _listings.get({}).get(url)) is not None:
+        return files.get("")
+    client, key = connect(url)
+    try:
+        return stamp_of_object(client.head(key))
+    except FileNotFoundError:
+        return None
+
+
+@contextmanager
+def listed(paths: Iterable[str]) -> Iterator[None]:
+    """For a block, answer for those of `paths` that are neighbours in a bucket from one listing."""
+    neighbours = defaultdict(list)
+    for url in (path for path in paths if is_url(path) and not path.startswith("http")):
+        # Output folders are neighbours in `files`, and so is whatever they hold.
+        neighbours[re.sub(r"(?<=/files)/[0-9a-f]{32}(/.*)?$|/[^/]*$", "", url)].append(url)
+    known: dict[str, dict[str, str]] = {}
+    for folder, urls in neighbours.items():
+        if len(urls) > 1:
+            known |= _look_up(folder, urls)
+    token = _listings.set(known)
+    try:
+        yield
+    finally:
+        _listings.reset(token)
+
+
+def _look_up(folder: str, urls: list[str]) -> dict[str, dict[str, str]]:
+    """The stamps at and below each URL; nothing if that takes more requests than asking for each."""
+    most = len(urls) * _PAGE // 2
+    with reading(folder):
+        stamps = list(islice(_objects(folder), most))
+    found: dict[str, dict[str, str]] = {url: {} for url in urls}
+    for name, stamp in stamps:
+        path = above = f"{folder}/{name}"
+        while len(above) > len(folder):
+            if above in found:
+                found[above][path[len(above) + 1 :]] = stamp
+            above = above.rpartition("/")[0]
+    return found if len(stamps) < most else {}
+
+
+def _objects(folder: str) -> Iterator[tuple[str, str]]:
+    client, key = connect(folder)
+    for page in client.list(key):
+        yield from ((meta["path"][len(key) :].lstrip("/"), stamp_of_object(meta)) for meta in page)
+
+
 def walk(folder: str, depth: int | None = None) -> dict[str, str]:
     """The stamp of every file below `folder`, by relative path, at most `depth` levels down."""
     with reading(folder):
         if not is_url(folder):
             return dict(_walk(folder, "", depth or 256, (os.path.realpath(folder),)))
-        client, key = connect(folder)
-        return {
-            meta["path"][len(key) :].lstrip("/"): stamp_of_object(meta)
-            for page in client.list(key)
-            for meta in page
-        }
+        known = _listings.get({}).get(folder)
+        return dict(_objects(folder)) if known is None else known
 
 
 def _walk(

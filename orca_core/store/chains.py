@@ -15,12 +15,14 @@ from orca_core.hashing.columns import digest_rows
 from orca_core.model.file_columns import paths_included
 from orca_core.model.indexing import INDEX, locate, positions, repeated
 from orca_core.store.bucket import Bucket
-from orca_core.store.delta import read_file
+from orca_core.store.delta import read_file, read_files
 
 ID, AT = "__orca_id", "__orca_at"
 _MAX_SEGMENTS = 12
 _TINY = 128
 """A segment of fewer rows costs more to open than to write again, so the next one absorbs it."""
+_SMALL = 32 * _TINY
+"""Once tiny segments have added up, they absorb those of fewer rows than this as well."""
 
 
 class Segment(NamedTuple):
@@ -46,14 +48,19 @@ class Chain:
         self, bucket: Bucket, folder: str, segments: Sequence[Segment], columns: Sequence[str]
     ) -> None:
         self.segments = list(segments)
-        files = [
-            read_file(bucket, f"{folder}/{segment.file}", [*columns, ID, AT] if at else columns)
-            for at, segment in enumerate(segments)
-        ]
-        self._marks = [file.select(ID, AT) for file in files[1:]]
-        added = (
-            file.head(s.added).select(columns) for file, s in zip(files, segments, strict=True)
-        )
+        keys = [f"{folder}/{segment.file}" for segment in segments]
+        # One scan costs less than two, unless it has to decode a large first segment's numbers.
+        apart = int(len(keys) == 1 or segments[0].added > _SMALL)
+        added = [read_file(bucket, keys[0], columns)] if apart else []
+        self._marks: list[tuple[pl.Series, pl.Series]] = []
+        if keys[apart:]:
+            rows, start = read_files(bucket, keys[apart:], [*columns, ID, AT]), 0
+            ids, at = rows.drop_in_place(ID).cast(INDEX), rows.drop_in_place(AT).cast(INDEX)
+            for _, count, removed in segments[apart:]:
+                added.append(rows.slice(start, count))
+                self._marks.append((ids.slice(start, count + removed), at.slice(start, count)))
+                start += count + removed
+        self._marks = self._marks[1 - apart :]
         self._added = pl.concat(added, rechunk=False)
 
     @cached_property
@@ -65,9 +72,9 @@ class Chain:
         self, new: pl.DataFrame, difference: Difference | None
     ) -> tuple[list[Segment], pl.DataFrame, int]:
         """The segments to keep, and the next one with its count of added rows, to give `new`."""
-        depth = len(self.segments) if len(self.segments) < _MAX_SEGMENTS else 1
-        while depth > 1 and sum(self.segments[depth - 1][1:]) < _TINY:
-            depth -= 1
+        depth = self._depth_to_keep(
+            len(difference.added) + len(difference.removed) if difference else 0
+        )
         if depth < len(self.segments):
             difference = compare(self._table_after(depth), new)
         kept = self.segments[:depth]
@@ -83,16 +90,29 @@ class Chain:
         marks = added.clear(len(ids)).with_columns(ids.alias(ID))
         return kept, pl.concat([added, marks], rechunk=True), count
 
+    def _depth_to_keep(self, changed: int) -> int:
+        sizes = [segment.added + segment.removed for segment in self.segments]
+        depth = len(sizes) if len(sizes) < _MAX_SEGMENTS else 1
+        added_up = max(sizes[-1], changed) < _TINY <= sizes[-1] + changed
+        while depth > 1 and sizes[depth - 1] < (_SMALL if added_up else _TINY):
+            depth -= 1
+        return depth
+
     def _table_after(self, depth: int) -> pl.DataFrame:
+        first = self._added.head(self.segments[0].added)
         if depth == 1:
-            return self._added.head(self.segments[0].added)
-        return self._added.rechunk()[self._ids_after(depth)]
+            return first
+        ids = self._ids_after(depth)
+        if len(ids) == len(first) > _SMALL:
+            at = (ids != positions(len(ids))).arg_true()
+            if len(at) < len(ids) // 16:  # a few edits, which leave most columns as they were
+                return pl.DataFrame([_patched(whole, ids, at) for whole in self._added])
+        return self._added.rechunk()[ids]
 
     def _ids_after(self, depth: int) -> pl.Series:
         ids = positions(self.segments[0].added)
-        for segment, marks in zip(self.segments[1:depth], self._marks, strict=False):
-            at, numbers = marks[AT].head(segment.added).cast(INDEX), marks[ID].cast(INDEX)
-            added, removed = numbers.head(segment.added), numbers.slice(segment.added)
+        for numbers, at in self._marks[: depth - 1]:
+            added, removed = numbers.head(len(at)), numbers.slice(len(at))
             if not ids.gather(at, null_on_oob=True).equals(removed):  # not just edits in place
                 ids = ids.filter(~ids.is_in(removed.implode()))
                 is_old = repeated(True, len(ids) + len(at), pl.Boolean).scatter(at, False)
@@ -100,6 +120,16 @@ class Chain:
                 ids = spread.scatter(is_old.arg_true(), ids)
             ids.scatter(at, added)
         return ids
+
+
+def _patched(added: pl.Series, ids: pl.Series, at: pl.Series) -> pl.Series:
+    """`added.gather(ids)`, given that `ids` differ from their positions only `at` these."""
+    old, new = added.gather(at), added.gather(ids.gather(at))
+    if not _differs([paths_included(old)], [paths_included(new)]).any():
+        return added.head(len(ids))
+    if added.dtype.is_numeric() or added.dtype == pl.String:
+        return added.head(len(ids)).scatter(at, new)
+    return added.rechunk().gather(ids)
 
 
 def whole_segment(table: pl.DataFrame) -> pl.DataFrame:

@@ -24,6 +24,8 @@ from orca_core.store.bucket import Bucket
 from orca_core.store.leases import claim
 
 Read = TypeVar("Read")
+Columns = Sequence[str] | Callable[[str, pl.DataType], bool] | None
+"""Which to read: those named, those that a test accepts, or all."""
 
 CHECKPOINT_EVERY = 16
 MAX_VALUE_BYTES = 2**30
@@ -57,13 +59,14 @@ def read_checked(bucket: Bucket, key: str) -> bytes:
     return content
 
 
-def read_file(
-    bucket: Bucket,
-    key: str,
-    columns: Sequence[str] | Callable[[str, pl.DataType], bool] | None = None,
-) -> pl.DataFrame:
-    """The rows of a data file: all columns, those named, or those that a test accepts."""
-    rows = pl.scan_parquet(read_checked(bucket, key))
+def read_file(bucket: Bucket, key: str, columns: Columns = None) -> pl.DataFrame:
+    """The rows of a data file."""
+    return read_files(bucket, [key], columns)
+
+
+def read_files(bucket: Bucket, keys: Sequence[str], columns: Columns = None) -> pl.DataFrame:
+    """The rows of some of a table's files, in order."""
+    rows = pl.scan_parquet([read_checked(bucket, key) for key in keys])
     if callable(columns):
         columns = [name for name, dtype in rows.collect_schema().items() if columns(name, dtype)]
     rows = rows if columns is None else rows.select(columns)

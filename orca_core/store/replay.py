@@ -9,7 +9,7 @@ import polars as pl
 from orca_core.errors import DamagedStoreError
 from orca_core.graph.nodes import as_source, upstream_first
 from orca_core.hashing.columns import to_bytes
-from orca_core.model.frame import Column, Frame, concat
+from orca_core.model.frame import Column, Frame, Record, concat
 from orca_core.model.locations import Place
 from orca_core.model.records import record_ids, tokens
 from orca_core.operators import columns, groups, joins  # noqa: F401  (they register their kinds)
@@ -17,7 +17,7 @@ from orca_core.operators.kernel import Kept, Kernel, extended
 from orca_core.operators.recovery import with_cells
 from orca_core.store.bucket import Bucket, open_bucket
 from orca_core.store.chains import Chain
-from orca_core.store.layouts import from_table, to_table
+from orca_core.store.layouts import from_table, stored_names, to_table
 from orca_core.store.leases import claim
 from orca_core.store.results import KEY, key_from_stored
 from orca_core.store.snapshots import Snapshot, snapshot_key
@@ -117,6 +117,16 @@ class Replay:
                 inputs = [self._frames[parent, stamp] for parent in needs(each)]
                 self._frames[each, stamp] = self._build(self.snapshot(each), inputs, stamp)
         return self._frames[snapshot_id, stamp]
+
+    def values(self, snapshot: Snapshot) -> Frame:
+        """A snapshot's tags and data, for showing: records that need not be read are blank."""
+        layout = snapshot.layout | {"records": []}
+        names = list(stored_names(name for name, _ in (*layout["tags"], *layout["data"])).values())
+        if not (names and snapshot.table and snapshot.segments and _stands_alone(snapshot)):
+            return self.frame(snapshot.id)
+        table = Chain(self.bucket, snapshot.table, snapshot.segments, names).table
+        frame = from_table(layout, table, self.results_of(snapshot))
+        return replace(frame, records=(Record(pl.Series(dtype=pl.Null).clear(len(table))),))
 
     def _build(self, snapshot: Snapshot, inputs: list[Frame], stamp: Stamp | None) -> Frame:
         if snapshot.kind == "parts":

@@ -158,7 +158,7 @@ class Store:
         while True:
             try:
                 snapshot = find(replay := self.replay())
-                return error_table(replay.frame(snapshot.id) if snapshot else None)
+                return error_table(replay.values(snapshot) if snapshot else None)
             except DamagedStoreError as error:
                 if error.path == failed:
                     raise

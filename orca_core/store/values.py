@@ -8,7 +8,7 @@ from orca_core.hashing.columns import DIGEST_FIELD, digest_cells
 from orca_core.model.indexing import positions, repeated
 from orca_core.model.nested import has_leaf, map_leaves, null_where
 from orca_core.model.types import Type
-from orca_core.store.bucket import Bucket
+from orca_core.store.bucket import MEMORY, Bucket
 from orca_core.store.delta import DeltaLog, read_file, write_file
 
 REFERENCE = pl.Struct({DIGEST_FIELD: pl.Binary, "file": pl.String, "row": pl.Int32})
@@ -44,6 +44,16 @@ class Loader:
 
     def __call__(self, column: pl.Series) -> pl.Series:
         return map_leaves(column, lambda dtype: dtype == REFERENCE, self._load)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Loader) and self._identity() == other._identity()
+
+    def __hash__(self) -> int:
+        return hash(self._identity())
+
+    def _identity(self) -> object:
+        place = self._bucket.place
+        return self._bucket if place.url == MEMORY else place, self._storage
 
     def _load(self, references: pl.Series) -> pl.Series:
         wanted = references.struct.unnest().select("file", "row").with_row_index("at").drop_nulls()

@@ -27,7 +27,7 @@ def test_it_frees_what_only_old_runs_need_and_nothing_else(store):
     between = time.time()
     kept = lab.full(store, [1, 2, 4]).run()
     lab.full(store, [1, 2, 5]).run()
-    assert store.gc().files == 4  # earlier versions of the derived table, and lock files
+    assert {part.kind for part in store.gc().parts if part.bytes} == {"derived"}
     assert lab.held(store.url, run=old.run_id) == lab.expected([1, 2, 3])
 
     assert store.gc(timedelta(seconds=time.time() - between)).bytes > 0
@@ -46,7 +46,7 @@ def test_it_frees_what_only_old_runs_need_and_nothing_else(store):
 
 
 def test_a_dry_run_changes_nothing_and_foretells_the_real_one(store):
-    for xs in ([1, 2, 3], [7]):
+    for xs in (list(range(10, 60)), [7]):
         lab.full(store, xs).run()
     before, size = lab.files("store"), store.du().bytes
     foretold = store.gc("0s", dry_run=True)
@@ -163,16 +163,16 @@ def test_leftovers_go_and_strangers_stay(store):
 
 
 def test_a_reader_whose_snapshot_is_collected_reads_the_next(store, monkeypatch):
-    lab.plain(store, [1]).run()
-    frame = Replay.frame
+    lab.plain(store, [1, 2, 3]).run()
+    values = Replay.values
 
     def overtaken(self, *arguments):
-        monkeypatch.setattr(Replay, "frame", frame)
+        monkeypatch.setattr(Replay, "values", values)
         lab.plain(store, [5, 6, 7]).run()
         store.gc("0s")
-        return frame(self, *arguments)
+        return values(self, *arguments)
 
-    monkeypatch.setattr(Replay, "frame", overtaken)
+    monkeypatch.setattr(Replay, "values", overtaken)
     assert sorted(store.read("lab", "out")["y"]) == [10, 12, 14]
 
 

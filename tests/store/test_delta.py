@@ -58,7 +58,7 @@ def assert_all_tables_open_elsewhere(store):
             rows
         )
         query = "select count(*), count(columns(*)) from read_parquet(?, union_by_name = true)"
-        assert duckdb.execute(query, [paths]).fetchone()[0] == len(rows)
+        assert duckdb.execute(query, [paths]).fetchall()[0][0] == len(rows)
     return {log.relative_to(store.url).parts[0] for log in logs}
 
 

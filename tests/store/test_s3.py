@@ -72,12 +72,12 @@ def parquet(rows):
 
 
 def test_a_store_runs_collects_repairs_and_holds_no_credentials(bucket, settings):
-    store = orca.Store(url := f"{bucket.url}/my store", storage_options=settings)
+    store = orca.Store(url := f"{bucket.url}/lab/store", storage_options=settings)
     lab.full(store, [1, 2, 3], "A/b").run()
     assert lab.full(store, [1, 2, 4], "A/b").run().computed == 3
     assert store.gc("0s").bytes > 0
     assert lab.held(url, "A/b") == lab.expected([1, 2, 4])
-    table = lab.full(store, [], "A/b").shown.table_path
+    table = lab.full(store, [1], "A/b").shown.table_path
     assert sorted(pl.read_delta(table, storage_options=settings)["y"]) == [2, 4, 8]
 
     objects = {each.key: each.get()["Body"].read() for each in bucket.objects.all()}
@@ -98,8 +98,24 @@ def test_an_unchanged_run_makes_the_same_few_requests_whatever_the_rows_and_hist
         return len(server.requests)
 
     counts = {requests(list(range(size))) for size in (1, 2, 3, 2000)}
-    print(counts, server.requests)
     assert len(counts) == 1 and counts.pop() <= 12
+
+
+def test_output_files_are_checked_with_one_listing_and_still_checked(bucket, server):
+    def run(size):
+        lab.plain(bucket.url, list(range(size)), function=render).run()
+        server.requests.clear()
+        assert lab.plain(bucket.url, list(range(size)), function=render).run().computed == 0
+        return len(server.requests)
+
+    @orca.function_pod(output_keys="page", version="1")
+    def render(x: int) -> orca.File:
+        (path := orca.output_dir() / "page").write_text(str(x))
+        return orca.File(path)
+
+    assert run(2) == run(12)
+    next(iter(bucket.objects.filter(Prefix="files/"))).put(Body=b"wrong")
+    assert lab.plain(bucket.url, list(range(12)), function=render).run().computed == 1
 
 
 def test_racing_runs_agree(bucket):
@@ -178,7 +194,6 @@ def test_files_and_folders_are_arguments_keyed_by_content(bucket, server):
     assert run() == (4, ["ONE", "TWO"])
     server.requests.clear()
     assert run() == (0, ["ONE", "TWO"])
-    print(server.requests)
     assert not [path for _, path in server.requests if path.endswith(".txt")]
     bucket.put_object(Key="in/a.txt", Body=b"new")
     assert run() == (2, ["NEW", "TWO"])
