@@ -4,10 +4,11 @@ import asyncio
 import threading
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
-from itertools import repeat, starmap
+from itertools import starmap, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from orca_core.errors import OrcaError, UnsupportedTypeError
 from orca_core.functions.watch import Watch, unwatched
 from orca_core.model.indexing import INDEX
 
+_ROW_ERRORS = (Exception, SystemExit)
 _current: ContextVar[tuple["Chunk", Callable[[], int]]] = ContextVar("call")
 
 
@@ -63,106 +65,134 @@ class Chunk:
         self._freeze = caller.job.outputs.freezer()
         self.files = RowFiles(caller.job, work)
         self._values: list[Any] = []
-        self._order: list[int] | None = [] if caller.job.is_async else None
-        """The row of each value, where they finish out of order."""
+        """What each call returned, in the order in which they ended. None if it failed."""
+        self._order: list[int] = []
+        """The row of each value. Empty if they are in the order of the rows."""
         self._failures: dict[int, Failure] = {}
-        self._stop: Callable[[], object] = lambda: None
+        self._interrupt: Callable[[], object] = lambda: None
         self._stopped = False
         self._drained, self._spent, self._since = 0, 0.0, time.perf_counter()
-        self.draining = threading.RLock()
+        self._draining = threading.Lock()
 
     def run(self) -> None:
         """Make the calls."""
         if self._caller.loop:
-            future = asyncio.run_coroutine_threadsafe(self._run_async(), self._caller.loop)
-            self._stop = future.cancel
-            future.result()
-        elif self._work.batch:
-            for start, count, arguments in self._units():
-                with self._calling(lambda start=start: start), self._unit(start, count) as finish:  # type: ignore[misc]
-                    finish(self._caller.call(*arguments))
+            self._run_on(self._caller.loop)
+        elif (columns := self._decoded()) is not None:
+            self._run_rows(columns)
         else:
-            self._run_rows()
+            for start in self._starts():
+                with self._one_call(start) as finish:
+                    finish(self._caller.call(*self._arguments(start, None)))
 
     def stop(self) -> None:
-        """Start no further call."""
+        """Start no further call, and cancel those of an `async def` function."""
         self._stopped = True
-        self._stop()
+        self._interrupt()
 
-    def drain(self) -> Done | None:
-        """The rows that have finished since the last time, in storage form."""
-        with self.draining, unwatched():
+    def drain(self, deliver: Callable[[Done], None]) -> None:
+        """Hand over the rows that have finished since the last time, in storage form."""
+        with self._draining, unwatched():
             start, values = self._drained, self._values[self._drained :]
             if not values:
-                return None
-            self._drained += len(values)
-            now = time.perf_counter()
-            if self._order is None:
-                rows = pl.int_range(start, self._drained, dtype=INDEX, eager=True)
-                seconds, self._since = now - self._since, now
+                return
+            end, now = start + len(values), time.perf_counter()
+            if self._order:
+                rows = pl.Series(self._order[start:end], dtype=INDEX)
             else:
-                rows = pl.Series(self._order[start : self._drained], dtype=INDEX)
-                seconds, self._spent = self._spent, 0.0
-            return self._encode(rows, values, seconds / len(values))
+                rows = pl.int_range(start, end, dtype=INDEX, eager=True)
+            elapsed = now - self._since
+            deliver(self._encode(rows, values, self._spent or elapsed, elapsed))
+            # Only now: rows that Ctrl-C catches on their way are handed over by the next drain.
+            self._drained, self._spent, self._since = end, 0.0, now
 
-    def _run_rows(self) -> None:
+    def _run_rows(self, columns: list[list[Any]]) -> None:
         """`map` and `extend` keep the loop in C, and leave each result in view of `drain`."""
-        columns, values, size = self._row_columns(), self._values, self._work.size
+        values, size, call = self._values, self._work.size, self._caller.call
         driver = columns[0] if columns else [()] * size
-        self._stop = driver.clear
-        calls = map(self._caller.call, *columns) if columns else starmap(self._caller.call, driver)
+        self._interrupt = driver.clear
+        calls = map(call, *columns) if columns else starmap(call, driver)
         calls = map(self._freeze, calls) if self._freeze else calls
-        self._since = time.perf_counter()
-        with self._calling(values.__len__):
+        with self._watching(values.__len__):
             while len(values) < size and not self._stopped:
                 try:
                     values.extend(calls)
                     if len(values) < size and not self._stopped:
                         raise StopIteration("raised by the function")
-                except (Exception, SystemExit) as error:
+                except _ROW_ERRORS as error:
                     self._failures[len(values)] = _failure(error)
                     values.append(None)
 
-    async def _run_async(self) -> None:
-        async def one(start: int, count: int, arguments: list[Any]) -> None:
+    def _run_on(self, loop: asyncio.AbstractEventLoop) -> None:
+        """Return only once every task has ended, also after `stop`."""
+        ended: Future[asyncio.Task[None]] = Future()
+        columns, starts = self._decoded(), self._starts()
+
+        async def call_all() -> None:
+            async with asyncio.TaskGroup() as group:
+                for _ in range(min(self._job.concurrency, self._work.size)):
+                    group.create_task(self._await_calls(starts, columns))
+
+        def begin() -> None:
+            task = loop.create_task(call_all())
+            task.add_done_callback(ended.set_result)
+            self._interrupt = lambda: loop.call_soon_threadsafe(task.cancel)
+
+        loop.call_soon_threadsafe(begin)
+        if not ended.result().cancelled():
+            ended.result().result()
+
+    async def _await_calls(self, starts: Iterator[int], columns: list[list[Any]] | None) -> None:
+        for start in starts:
             async with self._caller.slots:
-                with self._calling(lambda: start), self._unit(start, count) as finish:
-                    try:
-                        async with asyncio.timeout(self._job.timeout) as limit:
-                            finish(await self._caller.call(*arguments))
-                    except TimeoutError:
-                        if not limit.expired():
-                            raise
-                        raise TimeoutError(f"no result after {self._job.timeout} s") from None
+                with self._one_call(start) as finish:
+                    finish(await self._in_time(self._arguments(start, columns)))
 
-        await asyncio.gather(*starmap(one, self._units()))
-
-    def _row_columns(self) -> list[list[Any]]:
-        return [
-            argument.type.to_python(column) * (1 if argument.constant is None else self._work.size)
-            for argument, column in zip(self._job.arguments, self._work.columns, strict=True)
-        ]
-
-    def _units(self) -> Iterator[tuple[int, int, list[Any]]]:
-        """The first row, the number of rows and the arguments of each call."""
-        size, batch = self._work.size, self._work.batch
-        columns = [] if batch else self._row_columns()
-        for start in range(0, size, batch or 1):
+    async def _in_time(self, arguments: list[Any]) -> Any:
+        try:
+            async with asyncio.timeout(self._job.timeout) as limit:
+                return await self._caller.call(*arguments)
+        except TimeoutError:
+            if limit.expired():
+                raise TimeoutError(f"no result after {self._job.timeout} s") from None
+            raise
+        except (asyncio.CancelledError, KeyboardInterrupt) as error:
             if self._stopped:
-                return
-            if not batch:
-                yield start, 1, [column[start] for column in columns]
-                continue
-            arguments = [
-                a.container.pack(column.slice(start, batch), a.type)
-                if a.container
-                else a.type.to_python(column)[0]
+                raise
+            # The function's own: it must end neither its siblings nor the loop that all share.
+            raise RuntimeError(f"The call raised {type(error).__name__}.") from error
+
+    def _starts(self) -> Iterator[int]:
+        """The first row of each call."""
+        starts = range(0, self._work.size, self._work.batch or 1)
+        return takewhile(lambda _: not self._stopped, starts)
+
+    def _decoded(self) -> list[list[Any]] | None:
+        """The arguments as Python values. None if each call must decode its own."""
+        if self._work.batch:
+            return None
+        try:
+            return [
+                a.type.to_python(column) * (1 if a.constant is None else self._work.size)
                 for a, column in zip(self._job.arguments, self._work.columns, strict=True)
             ]
-            yield start, min(batch, size - start), arguments
+        except Exception:  # a user's class refuses some value: its row will raise this again, alone
+            return None
+
+    def _arguments(self, start: int, decoded: list[list[Any]] | None) -> list[Any]:
+        if decoded is not None:
+            return [column[start] for column in decoded]
+        batch, arguments = self._work.batch, []
+        for argument, column in zip(self._job.arguments, self._work.columns, strict=True):
+            values = column.slice(start, batch or 1) if argument.constant is None else column
+            if batch and argument.container:
+                arguments.append(argument.container.pack(values, argument.type))
+            else:
+                arguments.append(argument.type.to_python(values)[0])
+        return arguments
 
     @contextmanager
-    def _calling(self, row: Callable[[], int]) -> Iterator[None]:
+    def _watching(self, row: Callable[[], int]) -> Iterator[None]:
         token = _current.set((self, row))
         try:
             with self._caller.watch.calls(row) as seen:
@@ -172,28 +202,31 @@ class Chunk:
             _current.reset(token)
 
     @contextmanager
-    def _unit(self, start: int, count: int) -> Iterator[Callable[[Any], None]]:
+    def _one_call(self, start: int) -> Iterator[Callable[[Any], None]]:
         """Record the outcome of one call, which may stand for several rows."""
-        began, values = time.perf_counter(), [None] * count
+        rows = range(start, min(start + (self._work.batch or 1), self._work.size))
+        began, values = time.perf_counter(), [None] * len(rows)
 
         def finish(result: Any) -> None:
-            rows = self._job.outputs.rows(result, count) if self._work.batch else [result]
-            for at, value in enumerate(rows):
-                try:
-                    values[at] = self._freeze(value) if self._freeze else value
-                except UnsupportedTypeError as error:
-                    self._failures[start + at] = _failure(error)
+            values[:] = self._job.outputs.rows(result, len(rows)) if self._work.batch else [result]
+            if freeze := self._freeze:
+                for at, value in enumerate(values):
+                    try:
+                        values[at] = freeze(value)
+                    except UnsupportedTypeError as error:
+                        values[at], self._failures[start + at] = None, _failure(error)
 
         try:
-            yield finish
-        except (Exception, SystemExit) as error:
-            self._failures.update(zip(range(start, start + count), repeat(_failure(error))))
+            with self._watching(lambda: start):
+                yield finish
+        except _ROW_ERRORS as error:
+            values[:] = [None] * len(rows)
+            self._failures.update(dict.fromkeys(rows, _failure(error)))
         self._spent += time.perf_counter() - began
-        if self._order is not None:
-            self._order.extend(range(start, start + count))
+        self._order.extend(rows if self._caller.loop else ())
         self._values.extend(values)
 
-    def _encode(self, rows: pl.Series, values: list[Any], seconds: float) -> Done:
+    def _encode(self, rows: pl.Series, values: list[Any], spent: float, elapsed: float) -> Done:
         """Check the values against their types and their files, and part the rows that fail."""
         outputs = []
         failed: dict[int, Failure] = {}
@@ -201,19 +234,18 @@ class Chunk:
         for (name, type_), column in zip(self._job.outputs.types.items(), columns, strict=True):
             series, misfits = type_.from_frozen(column)
             outputs.append(series)
-            failed |= {
-                at: Failure(f"Output {name!r}: {why}", final=True) for at, why in misfits.items()
-            }
-        if self._failures:
-            raised = enumerate(map(self._failures.get, rows))
-            failed |= {at: failure for at, failure in raised if failure}
+            for at, why in misfits.items():
+                failed[at] = Failure(f"Output {name!r}: {why}", final=True)
+        if raised := self._failures.copy():
+            at_fault = rows.is_in(list(raised)).arg_true()
+            failed |= zip(at_fault, map(raised.__getitem__, rows.gather(at_fault)), strict=True)
         outputs, files = self.files.settle(rows, outputs, failed)
         failures = {rows[at]: failure for at, failure in failed.items()}
         if failed:
-            good = pl.Series([at for at in range(len(rows)) if at not in failed], dtype=INDEX)
-            rows, files, *outputs = (series.gather(good) for series in (rows, files, *outputs))
+            good = ~rows.is_in(list(failures))
+            rows, files, *outputs = (series.filter(good) for series in (rows, files, *outputs))
         kept = self.files.digests(self._caller.watch.kept())
-        return Done(rows, outputs, files, seconds, failures, kept)
+        return Done(rows, outputs, files, spent / len(values), elapsed, failures, kept)
 
 
 def _failure(error: BaseException) -> Failure:

@@ -1,29 +1,33 @@
 """One node's calls in one run: queued, made, and committed as they finish."""
 
+import math
 import threading
 import time
 from collections.abc import Callable
 from contextvars import copy_context
 from datetime import UTC, datetime
-from functools import cached_property
 
 import polars as pl
 
+from orca_core.engine.backlog import GIVE_UP_AFTER, Backlog
 from orca_core.engine.cache import Cache
-from orca_core.engine.dispatcher import Dispatcher, Task
+from orca_core.engine.committer import Committer
+from orca_core.engine.dispatcher import Dispatcher
 from orca_core.engine.executors import DataFunctionExecutor, LocalExecutor, ProcessExecutor
-from orca_core.engine.job import Done, Job
+from orca_core.engine.job import Failure, Job
 from orca_core.engine.progress import Meter
 from orca_core.engine.run import Run
+from orca_core.engine.task import Task
+from orca_core.errors import InputValidationError
 from orca_core.functions.config import resolve_concurrency
 from orca_core.functions.environment import package_versions
+from orca_core.functions.function import PythonDataFunction
 from orca_core.graph.resolved import ResolvedFunction
+from orca_core.model.indexing import locate
 from orca_core.store.bucket import Document
-from orca_core.store.documents import document_id
-from orca_core.store.folders import OutputFolders
+from orca_core.store.results import KEY
 
-_COMMIT_EVERY = 0.3
-_COMMIT_BYTES = 32 << 20
+_TICK, _FIRST_TICK = 0.3, 0.01
 
 
 def made_with(resolved: ResolvedFunction) -> Document:
@@ -36,59 +40,74 @@ def made_with(resolved: ResolvedFunction) -> Document:
 
 
 class Calls:
-    """A thread commits finished rows a few times a second, even while a long call runs."""
+    """A thread commits finished rows a few times a second, even while a long call runs.
+
+    A node that streams passes `on_news`, which is told when rows have been committed or failed.
+    """
 
     def __init__(
         self,
         run: Run,
         resolved: ResolvedFunction,
         cache: Cache,
-        on_commit: Callable[[], None] | None,
+        on_news: Callable[[], None] | None,
     ) -> None:
-        self._run, self._resolved, self._cache, self._on_commit = run, resolved, cache, on_commit
-        node, binding, options = resolved.node, resolved.binding, run.options
-        executor = node.function.executor
-        if executor is None:
-            spread = options.workers and options.workers > 1 and not node.function.is_async
-            executor = ProcessExecutor(options.workers) if spread else LocalExecutor()
-        assert isinstance(executor, DataFunctionExecutor)
-        self._executor = executor
-        job = Job(
-            binding.callable(),
-            binding.arguments,
-            binding.is_positional(),
-            node.function.outputs,
-            node.function.ignore,
-            node.function.is_async,
-            concurrency=1,
-            timeout=node.config.timeout,
-            folders=OutputFolders(cache.results.bucket.place),
-        )
-        self._session = executor.open(
-            node.function, job, resolve_concurrency(node.config, options.config)
-        )
-        proven = not cache.known().is_empty()
+        self._run, self._resolved, self._cache, self._on_news = run, resolved, cache, on_news
+        node, options = resolved.node, run.options
+        self._executor = _executor_of(node.function, options.workers)
+        job = Job.of(resolved.binding, cache.results.bucket.place, node.config.timeout)
+        limit = resolve_concurrency(node.config, options.config)
+        self._session = session = self._executor.open(node.function, job, limit)
+        self._backlog = Backlog(node.config, self._patience(), session.width)
+        self._committer = Committer(cache, self._describe)
+        self._wake, self._closed = threading.Event(), False
         self.dispatcher = Dispatcher(
-            self._session, binding.arguments, node.config, self._accept, proven
+            session,
+            job.arguments,
+            self._backlog,
+            self._committer.accept,
+            self._wake.set if on_news else lambda: None,
         )
-        self.queued = self.computed = self.cached = 0
-        self._finished: list[tuple[pl.Series, Done]] = []
-        self._weight = 0
-        self._accepting, self._committing = threading.Lock(), threading.Lock()
-        self._meter, self._closing = Meter(options.progress), threading.Event()
+        self._queued: list[pl.Series] = []
+        self._cached = 0
+        self._meter = Meter(node.label or node.default_label(), options.progress)
         self._ticker = threading.Thread(
-            target=copy_context().run, args=(self._tick,), name="orca-committer", daemon=True
+            target=copy_context().run, args=[self._tick], name="orca-committer", daemon=True
         )
         self._ticker.start()
 
+    @property
+    def computed(self) -> int:
+        """How many rows have got a result."""
+        return self._committer.accepted
+
+    @property
+    def failures(self) -> dict[int, Failure]:
+        """The rows that have failed for good, by key."""
+        return self._backlog.failures
+
+    @property
+    def gave_up(self) -> bool:
+        """Whether rows were left uncalled because the first ones all failed."""
+        return self._backlog.gave_up
+
     def submit(self, task: Task, cached: int) -> None:
-        """Queue rows. Unless the run streams, they may be called only within `finish`."""
-        self.queued, self.cached = self.queued + len(task), self.cached + cached
-        self.dispatcher.submit(task, inline=self._on_commit is None)
+        """Queue rows. Unless the node streams, they may be called only within `finish`."""
+        self._queued.append(task.keys)
+        self._cached += cached
+        self.dispatcher.submit(task, inline=self._on_news is None)
 
     def is_over(self) -> bool:
         """Whether every queued row is committed, has failed, or was given up."""
-        return self.dispatcher.is_idle() and not self._finished
+        return self.dispatcher.is_idle() and self._committer.is_empty()
+
+    def owes(self, keys: pl.Series) -> bool:
+        """Whether any of these keys is queued here, and has yet to be committed or to fail."""
+        if self.is_over():
+            return False
+        keys = keys.filter(locate(keys, pl.concat(self._queued[:])).is_not_null())
+        keys = keys.filter(locate(keys, self._cache.known()[KEY]).is_null())
+        return any(key not in self.failures for key in keys)
 
     def finish(self) -> None:
         """Make all calls, and commit all that finished, whatever interrupts them."""
@@ -96,76 +115,62 @@ class Calls:
             self.dispatcher.wait()
         finally:
             self.close()
-        self.dispatcher.is_idle()
 
     def close(self) -> None:
         """Stop calling, and commit what has finished."""
-        self._closing.set()
-        self.dispatcher.close()
-        self._commit()
-        self._ticker.join()
-        self._show()
-        self._meter.close()
-
-    def _accept(self, keys: pl.Series, done: Done) -> None:
-        with self._accepting:
-            self._finished.append((keys, done))
-            self.computed += len(keys)
-            self._weight += sum(int(output.estimated_size()) for output in done.outputs)
-        if self._weight > _COMMIT_BYTES:
-            self._commit()
+        if self._closed:
+            return
+        try:
+            self.dispatcher.close()
+        finally:
+            self._closed = True
+            self._wake.set()
+            self._committer.close()
+            self._ticker.join()
+            self._show(last=True)
 
     def _tick(self) -> None:
-        began = time.monotonic()
         try:
-            # A stream's consumers wait for commits, so the first ones come sooner.
-            while not self._closing.wait(
-                min(_COMMIT_EVERY, 0.005 + (time.monotonic() - began) / 8)
-                if self._on_commit
-                else _COMMIT_EVERY
-            ):
-                self._session.peek()
-                self._commit()
-                self._show()
-                if self._on_commit:
-                    self._on_commit()
+            self._committer.prepare()
+            # A stream's consumers wait for commits, so its first ones come sooner.
+            pause = _FIRST_TICK if self._on_news else _TICK
+            while not self._closed:
+                self._wake.wait(pause)
+                self._wake.clear()
+                if not self._closed:
+                    began = time.monotonic()
+                    self._session.peek()
+                    self._committer.commit()
+                    self._show()
+                    self._tell()
+                    spent = time.monotonic() - began
+                    pause = min(pause * 1.5, max(_TICK - spent, _TICK / 3))
         except BaseException as error:
-            self.dispatcher.close(error)
-            if self._on_commit:
-                self._on_commit()
+            self.dispatcher.stop(error)
+            self._tell()
 
-    def _commit(self) -> None:
-        with self._committing:
-            with self._accepting:
-                finished, weight = self._finished[:], self._weight
-            if not finished:
-                return
-            results, parts = self._cache.results, []
-            for keys, done in finished:
-                record = {**self._record, "files": done.kept}
-                self._cache.note_execution(execution := document_id(record), record)
-                values = (keys, *done.outputs, done.files)
-                part = pl.DataFrame(
-                    [s.alias(n) for n, s in zip(results.schema, values, strict=False)]
-                )
-                constants = zip(
-                    list(results.schema.items())[-2:], (done.seconds, execution), strict=True
-                )
-                parts.append(
-                    part.with_columns(pl.lit(v, dtype).alias(n) for (n, dtype), v in constants)
-                )
-            self._cache.add(results.commit(pl.concat(parts), self._cache.holds))
-            with self._accepting:  # only now: an interrupted commit is made again
-                del self._finished[: len(finished)]
-                self._weight -= weight
+    def _tell(self) -> None:
+        if self._on_news:
+            self._on_news()
 
-    def _show(self) -> None:
-        failed = len(self.dispatcher.failures)
-        label = self._resolved.node.label or self._resolved.node.default_label()
-        self._meter.update(label, self.computed + failed, self.queued, self.cached, failed)
+    def _show(self, last: bool = False) -> None:
+        failed, total = len(self.failures), sum(map(len, self._queued[:]))
+        self._meter.update(self.computed + failed, total, self._cached, failed, last)
 
-    @cached_property
-    def _record(self) -> Document:
+    def _patience(self) -> float:
+        """How many rows may fail before any has succeeded."""
+        node, run = self._resolved.node, self._run
+        if self._cache.known().is_empty():
+            return GIVE_UP_AFTER
+        # The function has worked before, so rows that are known to be bad say nothing against it.
+        address = run.address(node)
+        if node.config.on_error == "skip" or not (run.store and address):
+            return math.inf
+        head = run.store.catalog.head(address, "failures")
+        known_bad = run.replay.snapshot(head.snapshot).rows if head and head.snapshot else 0
+        return GIVE_UP_AFTER + known_bad
+
+    def _describe(self) -> Document:
         bases = self._cache.check.bases
         return {
             "run_id": self._run.options.run_id,
@@ -175,3 +180,15 @@ class Calls:
             "git": self._run.git(bases[1]) if self._run.store else {},
             "bases": bases,
         }
+
+
+def _executor_of(function: PythonDataFunction, workers: int | None) -> DataFunctionExecutor:
+    """`workers` leaves `async def` functions be: they wait, and gain nothing from processes."""
+    if function.executor is None:
+        spread = workers and workers > 1 and not function.is_async
+        return ProcessExecutor(workers) if spread else LocalExecutor()
+    if not isinstance(function.executor, DataFunctionExecutor):
+        raise InputValidationError(
+            f"The executor of {function.name!r} must be a subclass of orca.DataFunctionExecutor."
+        )
+    return function.executor

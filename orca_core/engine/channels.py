@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator
 from typing import Generic, Protocol, TypeVar
 
 from orca_core.errors import OrcaError
+from orca_core.functions.config import require_count
 
 T = TypeVar("T")
 T_contra = TypeVar("T_contra", contravariant=True)
@@ -72,6 +73,7 @@ class BroadcastChannel(Generic[T]):
     """One writer, and readers that each get every item at their own pace."""
 
     def __init__(self, buffer_size: int = 64) -> None:
+        require_count("buffer_size", buffer_size, 1, optional=False)
         self._size, self._closed = buffer_size, False
         self._readers: list[ReadableChannel[T]] = []
 

@@ -7,9 +7,10 @@ from typing import Any
 
 import polars as pl
 
-from orca_core.functions.binding import Argument
+from orca_core.functions.binding import Argument, Binding
 from orca_core.functions.outputs import Outputs
 from orca_core.functions.secrets import redact
+from orca_core.model.locations import Place
 from orca_core.store.folders import OutputFolders
 
 _MAX_TEXT = 20_000
@@ -25,10 +26,25 @@ class Job:
     outputs: Outputs
     ignore: tuple[str, ...]
     is_async: bool
-    concurrency: int
-    """For an `async def` function, the calls that one process may have in flight."""
     timeout: float | None
     folders: OutputFolders
+    concurrency: int = 1
+    """For an `async def` function, the calls that one process may have in flight."""
+
+    @classmethod
+    def of(cls, binding: Binding, place: Place, timeout: float | None = None) -> "Job":
+        """The job of a bound function whose output folders go to the store at `place`."""
+        function = binding.function
+        return cls(
+            binding.callable(),
+            binding.arguments,
+            binding.is_positional(),
+            function.outputs,
+            function.ignore,
+            function.is_async,
+            timeout,
+            OutputFolders(place),
+        )
 
 
 @dataclass(frozen=True)
@@ -72,9 +88,14 @@ class Done:
     """For each of `rows`, the files that its result rests on."""
     seconds: float
     """The mean time per row."""
+    elapsed: float
+    """The time since the last report. Rows that overlap take less than their sum."""
     failures: dict[int, Failure] = field(default_factory=dict)
     kept: dict[str, str | None] = field(default_factory=dict)
     """The digests of files that were read once and kept, which count for every row."""
+
+    def __len__(self) -> int:
+        return len(self.rows) + len(self.failures)
 
 
 class WorkerLost(Exception):

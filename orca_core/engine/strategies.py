@@ -2,11 +2,12 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
 
-import polars as pl
-
+from orca_core.engine.concurrency import in_thread, together
 from orca_core.engine.steps.function import FunctionStep
 from orca_core.engine.steps.operator import OperatorStep
+from orca_core.functions.binding import Arguments
 from orca_core.graph.nodes import FunctionNode, Node, OperatorNode
 from orca_core.model.frame import Frame, concat
 from orca_core.operators.kernel import Kernel, Strategy
@@ -14,6 +15,7 @@ from orca_core.operators.kernel import Kernel, Strategy
 Chunks = AsyncIterator[Frame]
 """Rows as they arrive. It raises `Incomplete` in place of ending if some never will."""
 Send = Callable[[Frame], Awaitable[None]]
+_POLL = 0.05
 
 
 class Incomplete(Exception):
@@ -28,84 +30,108 @@ def stays_ordered(node: Node, ordered: Sequence[bool]) -> bool:
     return not isinstance(node, FunctionNode) or ordered[0]
 
 
-async def stream(
-    step: object, ordered: Sequence[bool], inputs: Sequence[Chunks], send: Send, backlog: int
-) -> None:
-    """Run one function or operator on its inputs, which are in canonical order."""
-    if isinstance(step, FunctionStep):
-        return await _stream_function(step, inputs[0], send, backlog)
-    assert isinstance(step, OperatorStep)
-    return await _stream_operator(step, _strategy(step.resolved.node.kernel, ordered), inputs, send)
-
-
 def _strategy(kernel: Kernel, ordered: Sequence[bool]) -> Strategy:
     strategy = kernel.strategy(len(ordered))
     return Strategy.BARRIER if strategy is Strategy.ACCUMULATE and not ordered[0] else strategy
 
 
-async def _stream_operator(
-    step: OperatorStep, strategy: Strategy, inputs: Sequence[Chunks], send: Send
+async def stream_operator(
+    step: OperatorStep, ordered: Sequence[bool], inputs: Sequence[Chunks], send: Send
 ) -> None:
-    """All inputs are read at once, so that a diamond cannot deadlock."""
-    held: list[list[Frame]] = [[] for _ in inputs]
-    ended = [False] * len(inputs)
-    turn = asyncio.Lock()
-
-    def all_of(side: int) -> Frame:
-        held[side][:] = [concat(held[side]).sorted()] if held[side] else []
-        return held[side][0] if held[side] else step.resolved.inputs[side].layout
-
-    async def emit(*frames: Frame) -> None:
-        output, _ = await asyncio.to_thread(step.apply, frames)
-        if len(output):
-            await send(output)
+    """Run an operator. All inputs are read at once, so a diamond cannot deadlock."""
+    feeder, turn = _Feeder(step, ordered), asyncio.Lock()
 
     async def advance(side: int, chunk: Frame | None) -> None:
-        """Take in a chunk, or None for the end of that input."""
-        ended[side] = chunk is None
-        if chunk is not None and strategy is Strategy.PER_ROW:
-            await emit(chunk)
-        elif chunk is not None:
-            held[side].append(chunk)
-        if strategy is Strategy.SYMMETRIC_HASH:
-            if chunk is not None and held[1 - side]:
-                await emit(*(chunk if at == side else all_of(at) for at in (0, 1)))
-        elif strategy is Strategy.ACCUMULATE and held[0]:
-            rows, size = concat(held[0]), step.resolved.node.kernel.settings()["batch_size"]
-            ready = len(rows) if ended[0] else len(rows) // size * size
-            held[0][:] = [rows.slice(ready)]
-            await emit(rows.slice(0, ready))
-        elif strategy is Strategy.BUILD_PROBE and ended[1] and held[0]:
-            probe, held[0] = concat(held[0]), []
-            await emit(probe, all_of(1))
-        elif strategy is Strategy.BARRIER and all(ended):
-            await emit(*map(all_of, range(len(inputs))))
+        async with turn:
+            output = await in_thread(feeder.advance, side, chunk)
+            if output is not None and len(output):
+                await send(output)
 
     async def read(side: int) -> None:
         async for chunk in inputs[side]:
-            async with turn:
-                await advance(side, chunk)
-        async with turn:
-            await advance(side, None)
+            await advance(side, chunk)
+        await advance(side, None)
 
     await together(*map(read, range(len(inputs))))
 
 
-async def _stream_function(step: FunctionStep, chunks: Chunks, send: Send, backlog: int) -> None:
-    """Rows leave in the order in which they came, once they are committed."""
-    loop, committed = asyncio.get_running_loop(), asyncio.Event()
-    waiting: asyncio.Queue[tuple[Frame, pl.Series, dict[int, str]] | None] = asyncio.Queue(backlog)
+class _Feeder:
+    """Holds the rows that an operator's strategy must keep, and applies its kernel when it can."""
+
+    def __init__(self, step: OperatorStep, ordered: Sequence[bool]) -> None:
+        self._step, self._kernel = step, step.resolved.node.kernel
+        self._strategy = _strategy(self._kernel, ordered)
+        self._held: list[list[Frame]] = [[] for _ in ordered]
+        self._ended = [False] * len(ordered)
+
+    def advance(self, side: int, chunk: Frame | None) -> Frame | None:
+        """Take in a chunk, or None for the end of that input, and give the rows that it yields."""
+        if chunk is None:
+            self._ended[side] = True
+        else:
+            self._held[side].append(chunk)
+        inputs = self._inputs(side, chunk)
+        return self._step.apply(inputs)[0] if inputs else None
+
+    def _inputs(self, side: int, chunk: Frame | None) -> list[Frame]:
+        held, ended = self._held, self._ended
+        match self._strategy:
+            case Strategy.PER_ROW if held[0]:
+                return [held[0].pop()]
+            case Strategy.ACCUMULATE if held[0]:
+                rows, size = concat(held[0]), self._kernel.settings()["batch_size"]
+                ready = len(rows) if ended[0] else len(rows) // size * size
+                held[0] = [rows.slice(ready)]
+                return [rows.slice(0, ready)]
+            case Strategy.BUILD_PROBE if ended[1] and held[0]:
+                probe, held[0] = self._all_of(0), []
+                return [probe, self._all_of(1)]
+            case Strategy.SYMMETRIC_HASH if chunk is not None and held[1 - side]:
+                return [chunk if at == side else self._all_of(at) for at in (0, 1)]
+            case Strategy.BARRIER if all(ended):
+                return [self._all_of(at) for at in range(len(held))]
+        return []
+
+    def _all_of(self, side: int) -> Frame:
+        if len(held := self._held[side]) > 1:
+            held[:] = [concat(held).sorted()]
+        return held[0] if held else self._step.resolved.inputs[side].layout
+
+
+@dataclass
+class Siblings:
+    """Nodes that share a function. One waits for a key that another is calling, and reuses it."""
+
+    steps: list[FunctionStep] = field(default_factory=list)
+    _turn: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+    async def submit(self, step: FunctionStep, chunk: Frame, tell: Callable[[], None]) -> Arguments:
+        """Queue the calls that `chunk` needs and that no sibling has made."""
+        async with self._turn:
+            if others := [each.calls for each in self.steps if each.calls and each is not step]:
+                keys = (await in_thread(step.resolved.binding.of, chunk, step.resolved.salt)).keys
+                for other in others:
+                    while await in_thread(other.owes, keys):
+                        await asyncio.sleep(_POLL)
+            return await in_thread(step.submit, chunk, tell)
+
+
+async def stream_function(
+    step: FunctionStep, siblings: Siblings, chunks: Chunks, send: Send, backlog: int
+) -> None:
+    """Run a function. Rows leave in the order in which they came, once they are committed."""
+    loop, news = asyncio.get_running_loop(), asyncio.Event()
+    waiting: asyncio.Queue[tuple[Frame, Arguments] | None] = asyncio.Queue(backlog)
     skips, short = step.resolved.node.config.on_error == "skip", False
 
-    def on_commit() -> None:
-        loop.call_soon_threadsafe(committed.set)
+    def tell() -> None:
+        loop.call_soon_threadsafe(news.set)
 
     async def read() -> None:
         nonlocal short
         try:
             async for chunk in chunks:
-                arguments = await asyncio.to_thread(step.submit, chunk, on_commit)
-                await waiting.put((chunk, arguments.keys, arguments.rejected))
+                await waiting.put((chunk, await siblings.submit(step, chunk, tell)))
         except Incomplete:
             short = True
         await waiting.put(None)
@@ -113,29 +139,21 @@ async def _stream_function(step: FunctionStep, chunks: Chunks, send: Send, backl
     async def write() -> None:
         nonlocal short
         while item := await waiting.get():
-            chunk, keys, rejected = item
+            chunk, keys, rejected = item[0], item[1].keys, item[1].rejected
             while len(chunk):
-                committed.clear()
-                output, done, failed = await asyncio.to_thread(step.finished, chunk, keys, rejected)
+                news.clear()
+                output, count, failed = await in_thread(step.finished, chunk, keys, rejected)
                 short |= failed and not skips
                 if len(output):
                     await send(output)
-                chunk, keys = chunk.slice(done), keys.slice(done)
-                rejected = {at - done: why for at, why in rejected.items() if at >= done}
+                chunk, keys = chunk.slice(count), keys.slice(count)
+                rejected = {at - count: why for at, why in rejected.items() if at >= count}
                 if len(chunk):
-                    await committed.wait()
+                    await news.wait()
 
-    await together(read(), write())
-    if short or (step.calls and step.calls.dispatcher.gave_up):
-        raise Incomplete
-
-
-async def together(*work: Awaitable[None]) -> None:
-    """Await all. The first error cancels the rest, and is raised as itself once they have ended."""
-    tasks = [asyncio.ensure_future(each) for each in work]
     try:
-        await asyncio.gather(*tasks)
+        await together(read(), write())
     finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        await in_thread(step.stop)
+    if short or (step.calls and step.calls.gave_up):
+        raise Incomplete

@@ -1,7 +1,7 @@
 """The containers in which a batched function takes and returns many rows."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from enum import Enum, auto
 from inspect import Parameter
 from typing import Annotated, Any, get_args, get_origin
@@ -9,7 +9,7 @@ from typing import Annotated, Any, get_args, get_origin
 import polars as pl
 import pyarrow as pa
 
-from orca_core.errors import InputValidationError
+from orca_core.errors import InputValidationError, UnsupportedTypeError
 from orca_core.model.types import Type
 
 
@@ -49,9 +49,8 @@ def container_of(annotation: Any, what: str) -> tuple[Container, Any]:
         return Container.ARROW, Parameter.empty
     if (numpy := sys.modules.get("numpy")) and origin is numpy.ndarray:
         item = get_args(args[1])[0] if args else None
-        return Container.NUMPY, item if isinstance(
-            item, type
-        ) and item is not Any else Parameter.empty
+        is_named = isinstance(item, type) and item is not Any
+        return Container.NUMPY, item if is_named else Parameter.empty
     raise InputValidationError(
         f"With batch_size=, {what} holds many rows, so it cannot be {annotation!r}. "
         "Annotate it as list[...], a NumPy array, a pyarrow.Array or a polars.Series."
@@ -66,6 +65,12 @@ def rows_of(batch: Any, count: int) -> list[Any]:
         rows = batch.to_dicts()
     elif isinstance(batch, pl.Series):
         rows = batch.to_list()
+    elif isinstance(batch, str | bytes | Mapping | Set) or not isinstance(batch, Iterable):
+        raise UnsupportedTypeError(
+            f"A batch returned a {type(batch).__name__}. Return a list or an array of rows."
+        )
+    elif getattr(batch, "columns", None) is not None:  # pandas, which iterates over its names
+        rows = batch.to_dict("records")
     else:
         rows = batch.tolist() if getattr(batch, "ndim", None) == 1 else list(batch)
     if len(rows) != count:

@@ -1,5 +1,7 @@
 """How a node's calls are made. None of it is part of a result's key."""
 
+import math
+import os
 import re
 from dataclasses import dataclass
 from enum import Enum
@@ -27,8 +29,14 @@ class PipelineConfig:
     default_max_concurrency: int | None = None
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "executor", ExecutorType(self.executor))
-        require_count("channel_buffer_size", self.channel_buffer_size, 1)
+        try:
+            object.__setattr__(self, "executor", ExecutorType(self.executor))
+        except ValueError:
+            raise InputValidationError(
+                f"executor is {self.executor!r}. Give 'synchronous' or 'async_channels'. "
+                "An executor such as RayExecutor goes on a pod."
+            ) from None
+        require_count("channel_buffer_size", self.channel_buffer_size, 1, optional=False)
         require_count("default_max_concurrency", self.default_max_concurrency, 1)
 
 
@@ -47,10 +55,12 @@ class NodeConfig:
 
     def __post_init__(self) -> None:
         require_count("max_concurrency", self.max_concurrency, 1)
-        require_count("retries", self.retries, 0)
+        require_count("retries", self.retries, 0, optional=False)
         require_count("max_calls", self.max_calls, 0)
-        if self.timeout is not None and self.timeout <= 0:
+        if self.timeout is not None and not (_is_seconds(self.timeout) and self.timeout):
             raise InputValidationError(f"timeout is {self.timeout!r}. Give seconds above zero.")
+        if not _is_seconds(self.backoff):
+            raise InputValidationError(f"backoff is {self.backoff!r}. Give seconds, 0 or more.")
         if self.on_error not in ("raise", "skip"):
             raise InputValidationError(f"on_error is {self.on_error!r}. Give 'raise' or 'skip'.")
         self.interval()
@@ -72,7 +82,18 @@ def resolve_concurrency(node_config: NodeConfig, pipeline_config: PipelineConfig
     return node_config.max_concurrency or pipeline_config.default_max_concurrency
 
 
-def require_count(name: str, value: int | None, least: int) -> None:
-    """Refuse a setting that is neither None nor a whole number of at least `least`."""
-    if value is not None and (not isinstance(value, int) or value < least):
+def worker_count(workers: int | None) -> int:
+    """`workers`, or else the number of cores that this process may use."""
+    require_count("workers", workers, 1)
+    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return workers or usable or 1
+
+
+def require_count(name: str, value: int | None, least: int, *, optional: bool = True) -> None:
+    """Refuse a setting that is not a whole number of at least `least`, or an optional None."""
+    if not (value >= least if isinstance(value, int) else optional and value is None):
         raise InputValidationError(f"{name} is {value!r}. Give a whole number, {least} or more.")
+
+
+def _is_seconds(value: object) -> bool:
+    return isinstance(value, int | float) and 0 <= value < math.inf

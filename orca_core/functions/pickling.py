@@ -44,6 +44,7 @@ Substitute = Callable[[Any, str, Any, bool], Any]
 _FRESH: dict[type, Callable[[], Any]] = {
     type(make()): make for make in (threading.Lock, threading.RLock, threading.local)
 }
+_VALIDATE_CALL = "pydantic._internal._validate_call"
 _LRU_CACHE = type(functools.cache(int))
 _MODULE_ATTRIBUTES = ("__name__", "__package__", "__file__")
 _FUNCTION_ATTRIBUTES = (
@@ -104,6 +105,11 @@ class CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
         if "dispatch" in vars(function) and "registry" in vars(function):
             return _dispatcher, (dict(vars(function)["registry"]),)
         cells = cells_of(function)
+        if function.__globals__.get("__name__") == _VALIDATE_CALL and "wrapper" in cells:
+            # Its validator holds every local of the code that declared it, so it is built anew.
+            made = cells["wrapper"].cell_contents.__self__
+            settings = made.config_wrapper.config_dict, made.validate_return
+            return _validated, (made.function, *settings)
         closure = tuple(self._copy(cell) for cell in cells.values())
         bindings = [(function, name, getattr(function, name)) for name in _FUNCTION_ATTRIBUTES]
         if is_project_function(function):
@@ -234,6 +240,18 @@ def _type_variable(name: str, bound: Any) -> object:
 
 def _cached(function: Callable[..., Any], settings: dict[str, Any]) -> object:
     return functools.lru_cache(**settings)(function)
+
+
+def _validated(function: Callable[..., Any], config: Any, validate_return: bool) -> object:
+    """Made on the first call, since `function` may not be whole until all is unpickled."""
+
+    @functools.cache
+    def validator() -> Any:
+        from pydantic import validate_call
+
+        return validate_call(config=config, validate_return=validate_return)(function)
+
+    return functools.wraps(function)(lambda *args, **kwargs: validator()(*args, **kwargs))
 
 
 def _dispatcher(registry: dict[type, Any]) -> object:

@@ -1,49 +1,24 @@
-"""What an executor is, and the session that makes calls in this process."""
+"""What an executor is."""
 
 import asyncio
-import threading
-from abc import ABC, abstractmethod
-from collections.abc import Callable
-from contextvars import copy_context
+import copy
 from dataclasses import replace
 from typing import Any
 
-from orca_core.engine.calling import Caller, Chunk
-from orca_core.engine.job import Done, Job, TimedOut, Work
+from orca_core.engine.executors.session import DEFAULT_CONCURRENCY, InProcessSession, Session
+from orca_core.engine.job import Job
 from orca_core.functions.function import DataFunctionBase, PythonDataFunction
 from orca_core.model.datagrams import Data
-
-Deliver = Callable[[Done], None]
-DEFAULT_ASYNC_CONCURRENCY = 16
-
-
-class Session(ABC):
-    """One node's calls on one executor."""
-
-    lanes = 1
-    """How many `run` calls may be under way at once."""
-    overlap = 1
-    """How many calls of an `async def` function one process has in flight."""
-    inline = False
-    """Whether the calls are best made on the thread that waits for them."""
-
-    @abstractmethod
-    def run(self, work: Work, deliver: Deliver) -> None:
-        """Make the calls, handing over rows as they finish. May raise `WorkerLost` or `TimedOut`."""
-
-    def peek(self) -> None:  # noqa: B027
-        """Have what has finished by now delivered, if `run` cannot do that on its own."""
-
-    @abstractmethod
-    def close(self) -> None:
-        """Deliver what has finished, and stop the rest."""
+from orca_core.model.schema import Schema
 
 
 class DataFunctionExecutor:
-    """Runs a data function. Subclass it and override `execute` to route each call yourself."""
+    """Runs a data function. To route each call yourself, override `execute` or `async_execute`."""
 
     executor_type_id = "local"
     supports_concurrent_execution = False
+    workers: int | None = None
+    """How many calls it makes at once, if it has a number of its own."""
 
     def supported_function_type_ids(self) -> frozenset[str]:
         """The kinds of function that it can run; none listed means all."""
@@ -51,7 +26,8 @@ class DataFunctionExecutor:
 
     def get_execution_data(self) -> dict[str, Any]:
         """What is recorded with the results."""
-        return {"executor": self.executor_type_id}
+        workers = {"workers": self.workers} if self.workers else {}
+        return {"executor": self.executor_type_id, **workers}
 
     def execute(self, function: DataFunctionBase, data: Data) -> Data:
         """Compute one result."""
@@ -65,77 +41,31 @@ class DataFunctionExecutor:
 
     def open(self, function: PythonDataFunction, job: Job, limit: int | None) -> Session:
         """Start a session with at most `limit` calls in flight."""
-        if type(self).execute is DataFunctionExecutor.execute:
-            return InProcessSession(job, limit)
-        default = DEFAULT_ASYNC_CONCURRENCY if self.supports_concurrent_execution else 1
-        names = list(job.outputs.types)
+        if self._overrides("execute") or self._overrides("async_execute"):
+            return self._routed(function, job, limit)
+        return self._session(job, limit)
 
-        def routed(**arguments: Any) -> Any:
-            return self.execute(function, Data(arguments))
+    def _session(self, job: Job, limit: int | None) -> Session:
+        """The executor's own way, which takes whole chunks."""
+        return InProcessSession(job, self._within(limit))
 
-        outputs = replace(job.outputs, fields=tuple(names))
-        job = replace(job, positional=False, outputs=outputs, is_async=False)
-        return InProcessSession(job, limit or default, routed)
+    def _within(self, limit: int | None) -> int | None:
+        return min(filter(None, (self.workers, limit)), default=None)
 
+    def _overrides(self, method: str) -> bool:
+        return not getattr(type(self), method).__module__.startswith(__package__)
 
-class InProcessSession(Session):
-    """Calls on this process's threads, or on its event loop for an `async def` function."""
-
-    def __init__(self, job: Job, limit: int | None, call: Callable[..., Any] | None = None) -> None:
-        if job.is_async:
-            job = replace(job, concurrency=limit or DEFAULT_ASYNC_CONCURRENCY)
-        self._caller = Caller(job, call)
-        self._timeout = None if job.is_async else job.timeout
-        self._open: dict[Chunk, Deliver] = {}
-        self.lanes = min(job.concurrency, 256) if job.is_async else limit or 1
-        self.inline = self.lanes == 1
-        self.overlap = job.concurrency if job.is_async else 1
-
-    def run(self, work: Work, deliver: Deliver) -> None:
-        chunk = Chunk(self._caller, work)
-        self._open[chunk] = deliver
-        try:
-            if self._timeout is None:
-                chunk.run()
-            elif not run_in_thread(chunk)(self._timeout):
-                deliver = self._open[chunk] = lambda _: None  # a thread can only be given up
-                raise TimedOut
-        finally:
-            self._drain(chunk, deliver)
-            del self._open[chunk]
-
-    def peek(self) -> None:
-        for chunk, deliver in self._open.copy().items():
-            self._drain(chunk, deliver)
-
-    def close(self) -> None:
-        for chunk in self._open.copy():
-            chunk.stop()
-        self.peek()
-
-    def _drain(self, chunk: Chunk, deliver: Deliver) -> None:
-        with chunk.draining:
-            if done := chunk.drain():
-                deliver(done)
-
-
-def run_in_thread(chunk: Chunk) -> Callable[[float], bool]:
-    """Start a chunk's calls, and give a function that waits so long for them to end."""
-    errors: list[BaseException] = []
-
-    def run() -> None:
-        try:
-            chunk.run()
-        except BaseException as error:
-            errors.append(error)
-
-    thread = threading.Thread(target=copy_context().run, args=(run,), name="orca-call", daemon=True)
-    thread.start()
-
-    def wait(seconds: float) -> bool:
-        thread.join(seconds)
-        if errors:
-            raise errors[0]
-        return not thread.is_alive()
-
-    return wait
+    def _routed(self, function: PythonDataFunction, job: Job, limit: int | None) -> Session:
+        """A session that takes each row through the subclass's method."""
+        concurrent = self.supports_concurrent_execution
+        awaits = self._overrides("async_execute") and (concurrent or not self._overrides("execute"))
+        method = self.async_execute if awaits else self.execute
+        bound = copy.copy(function)
+        bound.function = job.function  # with the `params` that no `Data` could hold
+        schema = Schema({argument.name: argument.type for argument in job.arguments})
+        outputs = replace(job.outputs, fields=tuple(job.outputs.types))
+        return InProcessSession(
+            replace(job, positional=False, outputs=outputs, is_async=awaits),
+            (self._within(limit) or DEFAULT_CONCURRENCY) if concurrent else 1,
+            lambda **arguments: method(bound, Data(arguments, schema)),
+        )

@@ -3,89 +3,107 @@
 import os
 import signal
 import threading
+import time
 from collections.abc import Generator, Iterator
-from concurrent.futures import BrokenExecutor, wait
+from concurrent.futures import BrokenExecutor, Future
+from functools import cache
 from typing import Any
 
-from orca_core.engine.executors.base import Session
+from orca_core.engine.concurrency import ends_within
 from orca_core.engine.executors.remote import (
     REPORT_EVERY,
     RemoteExecutor,
     RemoteSession,
     Report,
     Shipment,
+    Signal,
     serve,
 )
+from orca_core.engine.executors.session import Session
 from orca_core.engine.job import Done, Job, Work, WorkerLost
-from orca_core.functions.config import require_count
-from orca_core.functions.function import PythonDataFunction
+from orca_core.functions.config import worker_count
 
 _idle: list[Any] = []
 """Warm workers. Each is a pool of its own, so that its death takes no other's work with it."""
 _serving: list[Iterator[Report]] = []
+"""In a worker, the chunk that it is on."""
 
 
 class ProcessExecutor(RemoteExecutor):
     """Calls in `workers` processes, for functions that hold the GIL. Workers stay warm."""
 
     executor_type_id = "processes.v0"
+    workers: int
 
     def __init__(self, workers: int | None = None) -> None:
-        require_count("workers", workers, 1)
-        self.workers = workers or os.cpu_count() or 1
+        self.workers = worker_count(workers)
 
-    def get_execution_data(self) -> dict[str, Any]:
-        return {**super().get_execution_data(), "workers": self.workers}
-
-    def open(self, function: PythonDataFunction, job: Job, limit: int | None) -> Session:
+    def _session(self, job: Job, limit: int | None) -> Session:
         return _ProcessSession(job, self.workers, limit)
 
 
-class _ProcessSession(RemoteSession):
-    def reports(self, work: Work) -> Generator[Report, None, None]:
-        from loky import ProcessPoolExecutor
+@cache
+def _places(workers: int) -> threading.Semaphore:
+    """Nodes that run at once share their workers, rather than each starting that many."""
+    return threading.Semaphore(workers)
 
+
+class _ProcessSession(RemoteSession):
+    def __init__(self, job: Job, workers: int, limit: int | None) -> None:
+        super().__init__(job, workers, limit)
+        self._places = _places(workers)
+
+    def reports(self, work: Work) -> Generator[Report, None, None]:
+        while not self._places.acquire(timeout=REPORT_EVERY):
+            yield Signal.NO_NEWS
         try:
-            worker = _idle.pop()
-        except IndexError:
-            worker = ProcessPoolExecutor(1, initializer=_prepare, initargs=(os.getpid(),))
-        remaining = work.size
-        try:
-            step = worker.submit(_start, self.shipment, work)
-            while True:
-                while not wait([step], REPORT_EVERY * 2).done:
-                    yield False
-                report = step.result()
-                if isinstance(report, Done):
-                    remaining -= len(report.rows) + len(report.failures)
-                if remaining:
-                    step = worker.submit(_next)
-                yield report
-                if not remaining:
-                    return
+            yield from self._follow(work)
         except BrokenExecutor as error:
-            raise WorkerLost(_exit_codes(error)) from None
+            _, found, codes = str(error).partition("exit codes of the workers are ")
+            how = f" with {codes.splitlines()[0]}" if found else ""
+            raise WorkerLost(f"its process ended{how}") from None
         finally:
-            if remaining:
+            self._places.release()
+
+    def _follow(self, work: Work) -> Generator[Report, None, None]:
+        (worker, step), left = self._begin(work), work.size
+        try:
+            while left:
+                while not ends_within(REPORT_EVERY * 2, step):
+                    yield Signal.NO_NEWS
+                report = step.result()
+                left -= len(report) if isinstance(report, Done) else 0
+                yield report
+                if left:
+                    step = worker.submit(_next)
+        finally:
+            if left:
                 worker.shutdown(kill_workers=True)
             else:
                 _idle.append(worker)
 
+    def _begin(self, work: Work) -> tuple[Any, Future[Report]]:
+        from loky import ProcessPoolExecutor
 
-def _exit_codes(error: BaseException) -> str:
-    _, found, codes = str(error).partition("exit codes of the workers are ")
-    return f"its process ended with {codes.splitlines()[0]}" if found else "its process ended"
+        while True:
+            try:
+                worker = _idle.pop()
+                return worker, worker.submit(_start, self.shipment, work)
+            except BrokenExecutor:
+                continue  # it died while idle, which is no row's fault
+            except IndexError:
+                _idle.append(ProcessPoolExecutor(1, initializer=_prepare, initargs=[os.getpid()]))
 
 
 def _prepare(parent: int) -> None:
     """Leave Ctrl-C to the run, and end when the run's process does, however that ends."""
-    import psutil
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
 
     def follow() -> None:
-        psutil.Process(parent).wait()
+        while os.getppid() == parent:
+            time.sleep(REPORT_EVERY)
         os._exit(1)
 
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=follow, name="orca-parent", daemon=True).start()
 
 

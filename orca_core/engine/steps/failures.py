@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import polars as pl
 
+from orca_core.engine.backlog import GIVE_UP_AFTER
 from orca_core.engine.calls import Calls
-from orca_core.engine.dispatcher import GIVE_UP_AFTER
 from orca_core.engine.job import Failure
 from orca_core.engine.run import Run
 from orca_core.functions.binding import Arguments
@@ -27,7 +27,7 @@ class Failures:
     def __init__(
         self, frame: Frame, arguments: Arguments, answered: pl.Series, calls: Calls | None
     ) -> None:
-        raised = calls.dispatcher.failures if calls else {}
+        raised = calls.failures if calls else {}
         rows = (~answered).arg_true()
         found = {
             at: Failure(f"Argument {arguments.rejected[at]}")

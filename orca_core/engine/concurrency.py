@@ -1,0 +1,89 @@
+"""Building blocks for tasks and threads that end cleanly."""
+
+import asyncio
+import threading
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import suppress
+from contextvars import copy_context
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+INTERRUPTIBLE = 0.1
+"""How long the main thread waits at a time. Polars' signal handler restarts a wait that has no
+timeout, so Ctrl-C would never end one."""
+
+
+async def together(*work: Coroutine[Any, Any, None]) -> None:
+    """Await all. The first error cancels the rest, and is raised as itself once they have ended."""
+    try:
+        async with asyncio.TaskGroup() as group:
+            for each in work:
+                group.create_task(each)
+    except BaseExceptionGroup as errors:
+        first = errors.exceptions[0]
+    else:
+        return
+    raise first
+
+
+async def in_thread(function: Callable[..., T], *arguments: Any) -> T:
+    """`asyncio.to_thread`, but a cancellation waits for the thread, which would run on anyway."""
+    future = asyncio.get_running_loop().run_in_executor(
+        None, copy_context().run, function, *arguments
+    )
+    try:
+        return await asyncio.shield(future)
+    finally:
+        while not future.done():
+            with suppress(asyncio.CancelledError):  # the first one is on its way out
+                await asyncio.wait([future])
+
+
+def run_to_completion(work: Coroutine[Any, Any, None]) -> None:
+    """Run async work from ordinary code, even where a loop is running, as in a notebook.
+
+    The loop gets a thread of its own, so an interrupt always lands here and never within a task.
+    """
+    loop = asyncio.new_event_loop()
+    task = loop.create_task(work, context=copy_context())
+
+    def drive() -> None:
+        while not task.done():
+            # These two break out of the loop at once, but they also reach `task` as its error.
+            with suppress(KeyboardInterrupt, SystemExit):
+                loop.run_until_complete(asyncio.wait([task]))
+        loop.run_until_complete(loop.shutdown_asyncgens())
+        loop.run_until_complete(loop.shutdown_default_executor())
+
+    with ThreadPoolExecutor(1, "orca-loop") as thread:
+        try:
+            driving = thread.submit(drive)
+            while not ends_within(INTERRUPTIBLE, driving):
+                pass
+        finally:
+            loop.call_soon_threadsafe(task.cancel)
+            thread.submit(loop.close)
+    task.result()
+
+
+def in_daemon(work: Callable[[], None]) -> Future[None]:
+    """Start `work` on a thread that, unlike a pool's, does not keep the interpreter from ending."""
+    future: Future[None] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=copy_context().run, args=[run], name="orca-call", daemon=True).start()
+    return future
+
+
+def ends_within(seconds: float, future: Future[Any]) -> bool:
+    """Wait so long for `future`, and raise its error if it has one."""
+    if ended := bool(wait([future], seconds).done):
+        future.result()
+    return ended
