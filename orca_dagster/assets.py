@@ -1,6 +1,6 @@
 """One asset and one op for each node."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, Unpack
 
 import dagster as dg
@@ -41,11 +41,11 @@ def _asset(layout: Layout, node: orca.Node) -> dg.AssetsDefinition:
     )(_compute(layout, node.label))
 
 
-def _compute(layout: Layout, label: str) -> Callable[..., Iterator[Any]]:
-    def run(context: dg.AssetExecutionContext) -> Iterator[Any]:
+def _compute(layout: Layout, label: str) -> Callable[..., Any]:
+    def run(context: dg.AssetExecutionContext) -> Any:
         yield from Step(context, layout, label).events()
 
-    def feed_and_run(context: dg.AssetExecutionContext, value: Any) -> Iterator[Any]:
+    def feed_and_run(context: dg.AssetExecutionContext, value: Any) -> Any:
         step = Step(context, layout, label)
         step.feed(value)
         yield from step.events()

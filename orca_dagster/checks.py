@@ -1,4 +1,7 @@
-"""The asset checks of a function node."""
+"""The asset checks of a function node.
+
+They give evaluations, because for an `AssetCheckResult` Dagster queries its database again.
+"""
 
 import json
 
@@ -22,14 +25,17 @@ def check_specs(node: orca.Node, key: dg.AssetKey) -> list[dg.AssetCheckSpec]:
     return [dg.AssetCheckSpec(name, asset=key, description=what) for name, what in described]
 
 
-def failed_rows(node: orca.FunctionNode, store: orca.Store) -> dg.AssetCheckResult:
+def failed_rows(
+    key: dg.AssetKey, node: orca.FunctionNode, store: orca.Store
+) -> dg.AssetCheckEvaluation:
     """Fails with the tags and errors of the failed rows, in all partitions."""
     errors = store.errors(node.pipeline or "", node.label)
     if errors.is_empty():
-        return dg.AssetCheckResult(check_name=FAILED_ROWS, passed=True)
+        return dg.AssetCheckEvaluation(key, FAILED_ROWS, passed=True)
     skipped = node.config.on_error == "skip"
-    return dg.AssetCheckResult(
-        check_name=FAILED_ROWS,
+    return dg.AssetCheckEvaluation(
+        key,
+        FAILED_ROWS,
         passed=False,
         severity=dg.AssetCheckSeverity.WARN if skipped else dg.AssetCheckSeverity.ERROR,
         metadata={"failed": len(errors), "rows": table(errors[:, :-1])},  # all but the traceback
@@ -37,12 +43,9 @@ def failed_rows(node: orca.FunctionNode, store: orca.Store) -> dg.AssetCheckResu
 
 
 def reproducible(
-    pipeline: orca.Pipeline, label: str, store: orca.Store | None
-) -> dg.AssetCheckResult:
+    key: dg.AssetKey, pipeline: orca.Pipeline, label: str, store: orca.Store | None
+) -> dg.AssetCheckEvaluation:
     """Calls the function again on a sample, and attaches the certificate."""
     certificate = pipeline.verify(label, sample=_SAMPLE, store=store)
-    return dg.AssetCheckResult(
-        check_name=REPRODUCIBLE,
-        passed=certificate.ok,
-        metadata={"certificate": dg.MetadataValue.json(json.loads(certificate.to_json()))},
-    )
+    document = dg.MetadataValue.json(json.loads(orca.redact(certificate.to_json())))
+    return dg.AssetCheckEvaluation(key, REPRODUCIBLE, certificate.ok, {"certificate": document})

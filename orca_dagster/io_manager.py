@@ -27,8 +27,9 @@ class _DeclaredStore:
 
 
 def address_metadata(pipeline: orca.Pipeline, label: str) -> dict[str, object]:
-    """What an asset's definition tells the IO manager."""
-    return {PIPELINE: pipeline.name, LABEL: label, STORE: _DeclaredStore(pipeline.store)}
+    """What leads from an asset's definition to the IO manager, and from there to the rows."""
+    address = {PIPELINE: pipeline.name, LABEL: label, STORE: _DeclaredStore(pipeline.store)}
+    return {"dagster/io_manager_key": IO_MANAGER_KEY, **address}
 
 
 class OrcaIOManager(dg.IOManager):

@@ -7,7 +7,7 @@ from typing import TypedDict, Unpack
 import dagster as dg
 
 import orca_core as orca
-from orca_dagster.io_manager import IO_MANAGER_KEY, address_metadata
+from orca_dagster.io_manager import address_metadata
 from orca_dagster.translator import OrcaTranslator
 
 Key = dg.AssetKey | str | list[str]
@@ -64,7 +64,7 @@ class Layout:
             code_version=code_version,
             partitions_def=self.partitions_def if node.label in self.partitioned else None,
             metadata={**spec.metadata, **address_metadata(self.pipeline, node.label)},
-        ).with_io_manager_key(IO_MANAGER_KEY)
+        )
 
     def parents(self, node: orca.Node) -> dict[dg.AssetKey, orca.Node]:
         """The nodes whose rows `node` takes, by asset key."""

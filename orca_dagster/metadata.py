@@ -15,7 +15,6 @@ Metadata = dict[str, Any]
 DESCRIPTION = (
     "preview",
     "provenance",
-    "column_sources",
     "dagster/column_schema",
     "dagster/column_lineage",
     "orca/content_hash",
@@ -44,33 +43,28 @@ def describe(
     node: orca.Node, rows: orca.Published, inputs: Mapping[str, dg.AssetKey], url_prefix: str
 ) -> Metadata:
     """What a snapshot holds and where it came from. `inputs` has each input snapshot's asset."""
-    tags, data = rows.schemas
-    columns = [
-        dg.TableColumn(name, str(type_), tags={role: ""})
-        for role, schema in (("tag", tags), ("data", data))
-        for name, type_ in schema.types.items()
-    ]
     lineage = {
         name: [dg.TableColumnDep(inputs[at], column) for at, column in origins if at in inputs]
         for name, origins in rows.column_lineage().items()
     }
-    found: Metadata = {
+    columns = [
+        dg.TableColumn(name, str(type_), _origins(lineage[name]), tags={role: ""})
+        for role, schema in zip(("tag", "data"), rows.schemas, strict=True)
+        for name, type_ in schema.types.items()
+    ]
+    return {
         "preview": _preview(node, rows, url_prefix),
         "provenance": picture(rows.provenance_svg()),
         "dagster/column_schema": dg.TableSchema(columns),
+        "dagster/column_lineage": dg.TableColumnLineage(lineage),
         "orca/content_hash": rows.content_hash.to_hex(),
     }
-    if any(lineage.values()):
-        found["dagster/column_lineage"] = dg.TableColumnLineage(lineage)
-        found["column_sources"] = markdown_table(
-            ["column", "from"],
-            ([escaped(name), ", ".join(map(_column, deps))] for name, deps in lineage.items()),
-        )
-    return found
 
 
-def _column(dep: dg.TableColumnDep) -> str:
-    return escaped(f"{dep.asset_key.to_user_string()}.{dep.column_name}", _LINE_WIDTH)
+def _origins(deps: list[dg.TableColumnDep]) -> str | None:
+    """A column's lineage in words, since the open-source UI does not draw it."""
+    names = ", ".join(f"{dep.asset_key.to_user_string()}.{dep.column_name}" for dep in deps)
+    return f"from {escaped(names, _LINE_WIDTH)}" if names else None
 
 
 def _preview(node: orca.Node, rows: orca.Published, url_prefix: str) -> dg.MetadataValue[str]:

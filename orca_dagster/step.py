@@ -13,7 +13,12 @@ from orca_dagster.io_manager import SNAPSHOT
 from orca_dagster.layout import Layout, dataset_of
 from orca_dagster.resource import RESOURCE_KEY, OrcaResource
 
-Event = dg.Output[orca.Published] | dg.AssetCheckResult | dg.AssetObservation
+Event = (
+    dg.MaterializeResult[orca.Published]
+    | dg.AssetCheckEvaluation
+    | dg.Output[None]
+    | dg.AssetObservation
+)
 
 
 class Step:
@@ -43,13 +48,21 @@ class Step:
 
     def events(self) -> Iterator[Event]:
         """Do what the run selected: the asset with its row check, or checks alone."""
-        if not self._materialises:
+        if self._materialises:
+            yield from self._materialise()
+        else:
             yield from self._row_check()
             if checks.REPRODUCIBLE in self._checks:
                 with reported():
-                    check = checks.reproducible(self._layout.pipeline, self._label, self._override)
+                    pipeline = self._layout.pipeline
+                    check = checks.reproducible(self._key, pipeline, self._label, self._override)
                 yield check
-            return
+        # Dagster warns of a check with no output, even if it was evaluated or is rightly skipped.
+        for name, spec in self._context.assets_def.check_specs_by_output_name.items():
+            if spec.name in self._checks:
+                yield dg.Output(None, name)
+
+    def _materialise(self) -> Iterator[Event]:
         with reported():
             report, error = self._attempt()
             result = None if error else self._outcome(report)
@@ -64,10 +77,17 @@ class Step:
 
     def _attempt(self) -> tuple[orca.NodeReport, str | None]:
         """The node's report, and the message if rows failed."""
-        try:
-            return self._run([self._label])[self._label], None
-        except orca.RowsFailedError as error:
-            return error.report[self._label], orca.redact(str(error))
+        # Runs for several partitions share the unpartitioned nodes. Whichever publishes last must
+        # have seen the others' rows.
+        shared = bool(self._layout.partitioned and self._node.inputs) and not self._partition_key
+        while True:
+            before = self._published_inputs() if shared else None
+            try:
+                report = self._run([self._label])[self._label]
+            except orca.RowsFailedError as error:
+                return error.report[self._label], orca.redact(str(error))
+            if not shared or before == self._published_inputs():
+                return report, None
 
     def _run(self, labels: list[str], *, upstream: bool = False) -> orca.RunReport:
         key, settings = self._partition_key, self._settings
@@ -87,9 +107,8 @@ class Step:
         if report.snapshot is None or report.data_version is None:
             return self._trial(report)
         rows = orca.Published(self._store, report.snapshot)
-        return dg.Output(
-            rows,
-            self._context.assets_def.get_output_name_for_asset_key(self._key),
+        return dg.MaterializeResult(
+            value=rows,
             metadata=metadata.counts(report) | self._description(rows, report),
             data_version=dg.DataVersion(report.data_version),
         )
@@ -107,9 +126,9 @@ class Step:
         tried = {f"trial/{k.split('/')[-1]}": v for k, v in metadata.counts(report).items()}
         return dg.AssetObservation(self._key, partition=self._partition_key, metadata=tried)
 
-    def _row_check(self) -> Iterator[dg.AssetCheckResult]:
+    def _row_check(self) -> Iterator[Event]:
         if checks.FAILED_ROWS in self._checks and isinstance(self._node, orca.FunctionNode):
-            yield checks.failed_rows(self._node, self._store)
+            yield checks.failed_rows(self._key, self._node, self._store)
 
     def _description(self, rows: orca.Published, report: orca.NodeReport) -> metadata.Metadata:
         """The preview, schema and lineage. An unchanged node keeps its own, and reads no rows."""
@@ -127,13 +146,16 @@ class Step:
         return last.metadata if last else {}
 
     def _inputs(self, rows: orca.Published) -> dict[str, dg.AssetKey]:
-        """The asset of each input snapshot."""
-        layout, parents = self._layout, self._layout.parents(self._node)
-        if len(parents) == 1:
-            (key,) = parents
-            return {at: key for origins in rows.column_lineage().values() for at, _ in origins}
-        found = {}
-        for key, parent in parents.items():
+        """The asset of each snapshot that `rows` were made from."""
+        if len(parents := self._layout.parents(self._node)) != 1:
+            return self._published_inputs()
+        (key,) = parents
+        return {at: key for origins in rows.column_lineage().values() for at, _ in origins}
+
+    def _published_inputs(self) -> dict[str, dg.AssetKey]:
+        """The asset of each snapshot that the node's inputs have now."""
+        layout, found = self._layout, {}
+        for key, parent in layout.parents(self._node).items():
             own = parent.pipeline == self._node.pipeline and parent.label in layout.partitioned
             part = self._partition_key if own else None
             published = orca.Published.at(self._store, parent.pipeline or "", parent.label, part)

@@ -1,5 +1,7 @@
 """How a node is presented as an asset."""
 
+import warnings
+
 import dagster as dg
 
 import orca_core as orca
@@ -49,5 +51,6 @@ def _description(node: orca.Node) -> str | None:
 def _code_reference(node: orca.Node) -> dict[str, object]:
     if not (isinstance(node, orca.FunctionNode) and (code := node.function.code)):
         return {}
-    place = dg.LocalFileCodeReference(file_path=code.co_filename, line_number=code.co_firstlineno)
-    return {"dagster/code_references": dg.CodeReferencesMetadataValue(code_references=[place])}
+    with warnings.catch_warnings(action="ignore", category=dg.BetaWarning):
+        at = dg.LocalFileCodeReference(file_path=code.co_filename, line_number=code.co_firstlineno)
+        return {"dagster/code_references": dg.CodeReferencesMetadataValue(code_references=[at])}
