@@ -139,9 +139,11 @@ class Cache:
         }
         stale = [e for e, r in records.items() if not self.check.all_hold(r["files"], r["bases"])]
         good = ~rows[EXECUTION].is_in(stale) if stale else repeated(True, len(rows), pl.Boolean)
-        for execution, path, digest, at in _files_of(rows).iter_rows():
-            if not self.check.holds(path, digest, records[execution]["bases"]):
-                good.scatter(at, False)
+        files = _files_of(rows)
+        with locations.listed(files["path"]):
+            for execution, path, digest, at in files.iter_rows():
+                if not self.check.holds(path, digest, records[execution]["bases"]):
+                    good.scatter(at, False)
         return good
 
     def _tables(self) -> Iterator[Results]:

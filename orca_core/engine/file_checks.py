@@ -36,7 +36,8 @@ class FileCheck:
 
     def all_hold(self, files: Files, bases: Sequence[str]) -> bool:
         """Whether all of `files` do."""
-        return all([self.holds(path, digest, bases) for path, digest in files.items()])  # noqa: C419
+        with locations.listed(path for path in files if path not in self._now):
+            return all([self.holds(path, digest, bases) for path, digest in files.items()])  # noqa: C419
 
     def vouches_for(self, run: Run, snapshot: Snapshot) -> bool:
         """Whether a snapshot's files are where and as they were."""

@@ -7,7 +7,8 @@ from orca_core.engine.run import RunOptions
 from orca_core.engine.streaming import settle_streaming
 from orca_core.functions.config import ExecutorType, PipelineConfig
 from orca_core.graph.nodes import Node
-from orca_core.graph.tracker import GraphTracker, Slot, freeze
+from orca_core.graph.slots import Slot, freeze
+from orca_core.graph.tracker import GraphTracker
 from orca_core.store.store import Store
 
 

@@ -3,7 +3,8 @@
 from orca_core.engine.runner import PersistentTracker
 from orca_core.errors import InputValidationError
 from orca_core.graph.nodes import DerivedNode
-from orca_core.graph.tracker import TRACKER_MANAGER, Slot
+from orca_core.graph.slots import Slot
+from orca_core.graph.tracker import TRACKER_MANAGER
 from orca_core.model.locations import Location
 from orca_core.store.derived import derived_folder
 from orca_core.store.store import Store, as_store

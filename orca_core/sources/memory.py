@@ -8,7 +8,7 @@ from typing import Any, Unpack
 import pyarrow as pa
 
 from orca_core.graph.nodes import SourceNode
-from orca_core.graph.tracker import Slot
+from orca_core.graph.slots import Slot
 from orca_core.hashing.columns import digest_rows, sum_hashes
 from orca_core.hashing.values import hex_of
 from orca_core.model.file_columns import paths_included

@@ -8,7 +8,8 @@ from typing import Any, Literal, TypedDict
 from orca_core.errors import InputValidationError
 from orca_core.functions.config import require_count
 from orca_core.graph.nodes import SourceNode
-from orca_core.graph.tracker import TRACKER_MANAGER, Slot
+from orca_core.graph.slots import Slot
+from orca_core.graph.tracker import TRACKER_MANAGER
 from orca_core.model.frame import Column, Frame
 from orca_core.model.protocols import Pinned
 from orca_core.model.records import source_frame
