@@ -201,7 +201,7 @@ def listed(paths: Iterable[str]) -> Iterator[None]:
 
 
 def _look_up(folder: str, urls: list[str]) -> dict[str, dict[str, str]]:
-    """The stamps at and below each URL; nothing if that takes more requests than asking for each."""
+    """The stamps at and below each URL; nothing if asking for each takes fewer requests."""
     most = len(urls) * _PAGE // 2
     with reading(folder):
         stamps = list(islice(_objects(folder), most))

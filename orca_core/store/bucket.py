@@ -70,6 +70,13 @@ class Bucket(ABC):
         for key in [file.key for file in self.list(folder)]:
             self.delete(key)
 
+    def prune(self, folder: str) -> None:
+        """Remove the empty folders below `folder`. An object store has none."""
+        for path, _, _ in os.walk(self.location(folder), topdown=False):
+            with self.doing("delete", folder):
+                if not os.listdir(path):
+                    os.rmdir(path)
+
     @abstractmethod
     def list(self, folder: str = "") -> Iterator[Listed]:
         """Every file below `folder`."""

@@ -36,7 +36,7 @@ def seconds_of(keep: str | timedelta) -> float:
 
 def collect(bucket: Bucket, seconds: float, dry_run: bool) -> Freed:
     """Free what nothing of the last `seconds` needs."""
-    with leases.upkeep(bucket) as claims:
+    with leases.upkeep(bucket, removes=not dry_run) as claims:
         inventory = Inventory(bucket)
         sweep = _Sweep(inventory, max(time.time() - seconds, 0), claims)
         freed = Freed(parts_of(sweep.freed, inventory), dry_run, claims is not None)
@@ -81,6 +81,7 @@ class _Sweep:
         if claims is None:
             self._remove(inventory.documents("executions", "filelists", "adoptions"))
             self._remove([*self._unused_digests(), *inventory.leftovers])
+            self.steps += [partial(self._bucket.prune, root) for root in ("runs", *TABLES)]
 
     def _remove(self, files: list[Listed]) -> None:
         for file in files:

@@ -11,7 +11,7 @@ from orca_core.model.nested import null_where
 from orca_core.model.schema import ColumnConfig
 from orca_core.store.bucket import Bucket
 from orca_core.store.chains import AT, ID, whole_segment
-from orca_core.store.delta import DeltaLog, read_file
+from orca_core.store.delta import DeltaLog, read_files
 from orca_core.store.layouts import SOURCE_ID, from_table, source_id_columns, to_table
 from orca_core.store.replay import Replay
 from orca_core.store.snapshots import Snapshot
@@ -20,10 +20,10 @@ from orca_core.store.snapshots import Snapshot
 def all_rows(bucket: Bucket, folder: str) -> pl.DataFrame | None:
     """Each distinct row that any segment added; None if the table has no files."""
     log = DeltaLog(bucket, folder)
-    files = log.read(lambda names: [read_file(bucket, log.key(name)) for name in names])
-    if not files:
+    rows = log.read(lambda names: read_files(bucket, [*map(log.key, names)]) if names else None)
+    if rows is None:
         return None
-    rows = pl.concat(files, how="diagonal").filter(pl.col(AT).is_not_null()).drop(ID, AT)
+    rows = rows.filter(pl.col(AT).is_not_null()).drop(ID, AT)
     return rows.filter(_digests(rows).is_first_distinct())
 
 

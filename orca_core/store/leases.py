@@ -6,6 +6,7 @@ tables and snapshots that it has claimed, goes on using those, and claims no mor
 Claims are kept in memory, so they cost nothing until upkeep asks.
 """
 
+import math
 import os
 import random
 import secrets
@@ -122,14 +123,17 @@ class _Lease:
     def finds_alive(self, other: Listed) -> bool:
         """Whether the holder of another lease is alive. A dead one's lease is removed."""
         machine, pid, _ = os.path.basename(other.key).split("-")
-        if machine == _machine():
-            alive = _runs_since(int(pid), other.modified)
-        else:  # both times are the store's, since the two machines' clocks may differ
-            own = [f for f in _listed(self.bucket, os.path.dirname(self.key)) if f.key == self.key]
-            alive = (own[0].modified if own else time.time()) - other.modified < EXPIRY
+        born = _birth_of(int(pid)) if machine == _machine() else math.inf
+        # A process that is younger than the lease may have been given a dead one's id.
+        alive = born is not None and (born < other.modified or self._age_of(other) < EXPIRY)
         if not alive:
             self.bucket.delete(other.key)
         return alive
+
+    def _age_of(self, other: Listed) -> float:
+        """By the store's clock where this lease shows that, since machines' clocks may differ."""
+        own = [f for f in _listed(self.bucket, os.path.dirname(self.key)) if f.key == self.key]
+        return (own[0].modified if own else time.time()) - other.modified
 
 
 @contextmanager
@@ -158,13 +162,15 @@ def confirm(bucket: Bucket) -> None:
 
 
 @contextmanager
-def upkeep(bucket: Bucket, *, alone: bool = False) -> Iterator[set[str] | None]:
+def upkeep(
+    bucket: Bucket, *, removes: bool = True, alone: bool = False
+) -> Iterator[set[str] | None]:
     """Hold off new runs. Gives what the active ones have claimed, or None if there are none.
 
     With `alone`, wait for the active runs to end.
     """
-    if not locations.is_url(bucket.place.url) and not os.access(bucket.place.url, os.W_OK):
-        yield None  # nothing can be removed here, so looking needs no lease
+    if not (removes or locations.is_url(bucket.place.url) or os.access(bucket.place.url, os.W_OK)):
+        yield None  # a read-only store takes no lease, and can still be looked at
         return
     lease, token = _Lease(bucket, _UPKEEP), _in_upkeep.set(True)
     try:
@@ -218,12 +224,12 @@ def _machine() -> str:
         return hex_of(os.readlink(marks[0]), boot.read())[:12]
 
 
-def _runs_since(pid: int, moment: float) -> bool:
-    """Whether the process is alive, and not a later one that was given the same id."""
+def _birth_of(pid: int) -> float | None:
+    """When a process started; None if it has ended."""
     import psutil
 
     try:
         process = psutil.Process(pid)
-        return bool(process.status() != "zombie" and process.create_time() < moment + EXPIRY)
+        return None if process.status() == psutil.STATUS_ZOMBIE else float(process.create_time())
     except psutil.NoSuchProcess:
-        return False
+        return None

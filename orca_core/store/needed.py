@@ -1,7 +1,7 @@
 """What a store must keep: all that its heads, its recent runs and its active runs rest on."""
 
 from collections import defaultdict
-from datetime import UTC, datetime
+from datetime import datetime
 
 import polars as pl
 
@@ -52,6 +52,8 @@ class Needed:
         """Output folders of results that are not needed. Some may be needed for another reason."""
         self._listed: dict[str, dict[str, str | None]] = {}
         self._users: dict[str, list[Snapshot]] = defaultdict(list)
+        self._vouched = {stem_of(file) for file in inventory.documents("shared")}
+        """The functions of which all results are needed."""
 
         replay = Replay(self._bucket)
         for each in upstream_first(self._roots(claims), lambda id_: replay.snapshot(id_).inputs):
@@ -91,6 +93,8 @@ class Needed:
             self.whole.add(log)
         if snapshot.kind == "function":
             self._users[snapshot.detail["identity"]].append(snapshot)
+        elif snapshot.kind == "errors":  # the rows that did finish are in no snapshot yet
+            self._vouched.add(snapshot.detail.get("identity", ""))
         for key in {
             f"{snapshot.table}/{segment.file}" for segment in snapshot.segments
         } - self.keys:
@@ -115,8 +119,7 @@ class Needed:
                 self.whole.add(table)
 
     def _keep_results(self) -> None:
-        inventory = self._inventory
-        vouched = {stem_of(file) for file in inventory.documents("shared")}
+        inventory, vouched = self._inventory, self._vouched
         adoptions = list(inventory.read("adoptions"))
         for file, adoption in adoptions:
             if self.is_recent(file) or adoption["identity"] in vouched:
@@ -162,9 +165,13 @@ class Needed:
 
     def _in_use(self, rows: pl.DataFrame, users: list[Snapshot]) -> pl.Series:
         """Whether each result is recent, or is the one that a kept snapshot has for its key."""
-        # Calls that one run made go together, however long it took.
-        cutoff = datetime.fromtimestamp(self._cutoff, UTC)
-        keep = rows.select(pl.col(TIME).max().over(EXECUTION) >= cutoff).to_series()
+        # Work goes together: the calls of one run, and all that has yet to be published, however
+        # long and however many attempts that took.
+        manifests = filter(None, (self._inventory.files.get(snapshot_key(s.id)) for s in users))
+        published = max((file.modified for file in manifests), default=0)
+        made = pl.col(TIME).dt.epoch("us") / 1e6
+        end = pl.when(made > published).then(made.max()).otherwise(made.max().over(EXECUTION))
+        keep = rows.select(end >= self._cutoff).to_series()
         latest = rows.select(pl.col(GENERATION) == pl.col(GENERATION).max().over(KEY)).to_series()
         for snapshot in users:
             if keep.all():

@@ -59,7 +59,7 @@ def check(bucket: Bucket, repair: bool) -> Checked:
     """Look for damage. A sound store is read without holding up any run."""
     damage, notes = Damage(bucket), []
     if damage.problems:  # they may be only the traces of a collection that ran meanwhile
-        with leases.upkeep(bucket, alone=repair):
+        with leases.upkeep(bucket, removes=repair, alone=repair):
             damage = Damage(bucket)
             notes = _Repair(damage).run() if repair and damage.problems else []
     problems = tuple(Problem(*each) for each in sorted(damage.problems.items()))

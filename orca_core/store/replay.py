@@ -15,7 +15,7 @@ from orca_core.model.records import record_ids, tokens
 from orca_core.operators import columns, groups, joins  # noqa: F401  (they register their kinds)
 from orca_core.operators.kernel import Kept, Kernel, extended
 from orca_core.operators.recovery import with_cells
-from orca_core.store.bucket import Bucket, open_bucket
+from orca_core.store.bucket import Bucket, Document, open_bucket
 from orca_core.store.chains import Chain
 from orca_core.store.layouts import from_table, stored_names, to_table
 from orca_core.store.leases import claim
@@ -120,7 +120,7 @@ class Replay:
 
     def values(self, snapshot: Snapshot) -> Frame:
         """A snapshot's tags and data, for showing: records that need not be read are blank."""
-        layout = snapshot.layout | {"records": []}
+        layout: Document = snapshot.layout | {"records": []}
         names = list(stored_names(name for name, _ in (*layout["tags"], *layout["data"])).values())
         if not (names and snapshot.table and snapshot.segments and _stands_alone(snapshot)):
             return self.frame(snapshot.id)

@@ -1,6 +1,5 @@
 """A small pipeline that leaves every kind of file in a store, and what it should give."""
 
-import os
 import random
 from pathlib import Path
 
@@ -11,15 +10,6 @@ import orca_core as orca
 CALLS = []
 
 
-def called(name, value):
-    """Note a call: in this process, and in the file that `LAB_CALLS` names."""
-    CALLS.append((name, value))
-    if path := os.environ.get("LAB_CALLS"):
-        descriptor = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT)
-        os.write(descriptor, f"{name} {value}\n".encode())
-        os.close(descriptor)
-
-
 def calls():
     """The calls since the last look."""
     made, CALLS[:] = sorted(CALLS), []
@@ -28,7 +18,7 @@ def calls():
 
 @orca.function_pod(output_keys="y", version="1")
 def double(x: int) -> int:
-    called("double", x)
+    CALLS.append(("double", x))
     if x < 0:
         raise ValueError("negative")
     return 2 * x
@@ -36,19 +26,19 @@ def double(x: int) -> int:
 
 @orca.function_pod(output_keys="noise", version="1")
 def draw(x: int) -> int:
-    called("draw", x)
+    CALLS.append(("draw", x))
     return random.SystemRandom().getrandbits(60)
 
 
 @orca.function_pod(output_keys="blob", version="1")
 def widen(y: int) -> bytes:
-    called("widen", y)
+    CALLS.append(("widen", y))
     return b"%d;" % y * 50
 
 
 @orca.function_pod(output_keys="page", version="1")
 def render(y: int) -> orca.File:
-    called("render", y)
+    CALLS.append(("render", y))
     (path := orca.output_dir() / "page.txt").write_text(str(y))
     return orca.File(path)
 

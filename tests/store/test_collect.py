@@ -98,6 +98,21 @@ def test_unpublished_results_are_kept_while_they_are_recent(store):
     assert results("double") == 0
 
 
+def test_unfinished_work_is_kept_whole_while_it_goes_on(store):
+    lab.plain(store, [1, 2, 3]).run(limit=1)
+    between = time.time()
+    lab.plain(store, [1, 2, 3]).run(limit=2)
+    store.gc(timedelta(seconds=time.time() - between))
+    assert results("double") == 2
+
+
+def test_the_finished_rows_of_a_node_that_still_fails_are_kept_however_old(store):
+    with pytest.raises(orca.RowsFailedError):
+        lab.plain(store, [1, 2, -1]).run()
+    store.gc("0s")
+    assert lab.plain(store, [1, 2, 3]).run().computed == 1
+
+
 def test_results_that_others_use_are_kept(store):
     lab.full("own", [1, 2], function_database=store).run()
     cached = orca.CachedDataFunction(lab.draw.pod.data_function, store)

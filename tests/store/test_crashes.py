@@ -98,7 +98,7 @@ def test_a_collection_may_fail_at_each_step(monkeypatch):
     assert step > 20
 
 
-def test_a_finished_result_outlives_a_kill_during_the_next_call():
+def test_a_second_run_waits_then_takes_over_what_a_killed_one_had_not_finished():
     Path("slow.py").write_text(
         "import sys, time, orca_core as orca\n"
         "@orca.function_pod(output_keys='y', version='1')\n"
@@ -110,13 +110,17 @@ def test_a_finished_result_outlives_a_kill_during_the_next_call():
         "    return x\n"
         "with (pipeline := orca.Pipeline('p', 'store')):\n"
         "    slow.pod(orca.DictSource([{'x': 1}, {'x': 2}]))\n"
+        "print('ready')\n"
         "print(pipeline.run().computed)\n"
     )
-    with subprocess.Popen([sys.executable, "slow.py", "hang"], stdout=subprocess.PIPE) as first:
+    command = [sys.executable, "-u", "slow.py"]
+    with subprocess.Popen([*command, "hang"], stdout=subprocess.PIPE) as first:
         try:
-            assert first.stdout.readline() == b"a second later\n"
-            # It waits for the first, which holds the node, and takes over when that dies.
-            second = subprocess.Popen([sys.executable, "slow.py"], stdout=subprocess.PIPE)
+            assert first.stdout.readline() + first.stdout.readline() == b"ready\na second later\n"
+            second = subprocess.Popen(command, stdout=subprocess.PIPE)
+            assert second.stdout.readline() == b"ready\n"
+            with pytest.raises(subprocess.TimeoutExpired):
+                second.wait(1)
         finally:
             first.kill()
     assert second.communicate(timeout=120)[0] == b"1\n"

@@ -52,6 +52,17 @@ def test_a_store_can_be_copied_and_moved():
         shutil.rmtree(place)
 
 
+def test_a_source_whose_columns_change_places_keeps_its_values():
+    rows = pl.DataFrame({"k": range(300), "a": range(300), "b": range(1000, 1300)})
+    edited = rows.with_columns(pl.col("a").replace(7, -1)).select("b", "k", "a")
+    for each in (rows, edited):
+        with (pipeline := orca.Pipeline("lab", "store")):
+            orca.DataFrameSource(each, ["k"], source_id="rows")
+        pipeline.run()
+    assert pipeline.store.read("lab", "rows").select(edited.columns).equals(edited)
+    assert len(pipeline.rows.history()) == 301
+
+
 def test_a_newer_format_is_refused_and_left_alone():
     Path("store").mkdir()
     Path("store/orca.json").write_text('{"format": 2}')
