@@ -83,7 +83,7 @@ class Cells:
             if place[1] not in made_columns(self.replay.snapshot(place[0]))
         ]
         for place in unmatched:
-            if (cell := self.addresses(place, pl.Series([0]))[0]) in links["cell"]:
+            if (cell := self._stand_in(place)) in links["cell"]:
                 found = self.marked(self.held(self._unmatched_inputs(place)), marks)
                 found = found.select(cell=pl.lit(cell, pl.Int64), mark="mark").drop_nulls()
                 marks = pl.concat([marks, found.unique()])
@@ -101,9 +101,12 @@ class Cells:
         links = pl.DataFrame({"row": positions(len(frame)), "cell": cells})
         links = flattened(links if rows is None else links[rows], "cell")
         if links["cell"].has_nulls() and self._unmatched_inputs(place):
-            # One stand-in cell, so that these rows do not each link to all of the inputs.
-            return links.fill_null(self.addresses(place, pl.Series([0]))[0])
+            return links.with_columns(links["cell"].fill_null(self._stand_in(place)))
         return links.drop_nulls()
+
+    def _stand_in(self, place: Place) -> int:
+        """One address for all of `_unmatched_inputs`, so that rows need not each link to them."""
+        return int(self.addresses(place, pl.Series([0]))[0])
 
     def _unmatched_inputs(self, place: Place) -> list[Place]:
         """What a value may rest on if a user's operator made it of none of its input's values."""

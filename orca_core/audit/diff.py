@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import polars as pl
 
 from orca_core.audit.causes import Causes
 from orca_core.audit.cells import Cells
 from orca_core.audit.changes import Change, changes
-from orca_core.audit.lineage import Lineage
+from orca_core.audit.lineage import Lineage, made_columns
 from orca_core.audit.text import spelled, tag_text
 from orca_core.errors import NotFoundError, choices
 from orca_core.model.display import Table, Tabular, printable
@@ -43,6 +44,7 @@ class Diff(Tabular):
         """The nodes that both runs have rows of."""
         self._unpaired = {label: runs[label in after] for label in sorted(before.keys() ^ after)}
         self._changes: list[tuple[str, Frame, Frame, Change, pl.Series]] = []
+        self._routers = {n for n, each in after.items() if not made_columns(lineage.parts(each)[0])}
         cells = Cells(lineage)
         causes = Causes(cells)
         for label in (label for label in after if label in before):
@@ -94,7 +96,8 @@ class Diff(Tabular):
     def _table(self) -> Table:
         rows = [[label, *vars(node).values()] for label, node in self.nodes.items()]
         examples = self.to_polars(limit=1).unique("node", keep="last", maintain_order=True)
-        notes = [_sentence(*example) for example in examples.iter_rows()]
+        made = [each for each in examples.to_dicts() if each["node"] not in self._routers]
+        notes = [line for each in made or examples.to_dicts() for line in _example(each)]
         notes += [f"{label}: only in run {run}" for label, run in self._unpaired.items()]
         title = f"From run {self.runs[0]} to run {self.runs[1]}"
         return title, ["node", "added", "removed", "changed"], rows, notes
@@ -110,9 +113,11 @@ def _values(rows: Frame | None, column: str | None, count: int) -> pl.Series:
     return spelled(rows.data[column])
 
 
-def _sentence(
-    node: str, kind: str, tags: str, column: str | None, old: str, new: str, causes: list[str]
-) -> str:
-    values = f"{column} {printable(old, 20)} → {printable(new, 20)}" if column is not None else ""
-    others = ", and more" if len(causes) > 1 else ""
-    return f"{node}[{printable(tags, 80)}]: {values or kind}, because {causes[0]}{others}"
+def _example(change: Mapping[str, Any]) -> list[str]:
+    column, causes = change["column"], change["causes"]
+    values = " → ".join(printable(change[side] or "null", 24) for side in ("before", "after"))
+    what = change["change"] if column is None else f"{column}: {values}"
+    return [
+        f"{change['node']}[{printable(change['tags'], 80)}]  {what}",
+        f"  because {causes[0]}{', and more' if len(causes) > 1 else ''}",
+    ]

@@ -7,8 +7,6 @@ from orca_core.model.frame import Column, Frame
 from orca_core.model.indexing import repeated
 from orca_core.model.records import as_text
 
-_WIDEST = 60
-
 
 def spelled(column: Column) -> pl.Series:
     """Each value as text that loses nothing of a number."""
@@ -24,13 +22,13 @@ def tag_text(frame: Frame) -> pl.Series:
     return pl.select(pl.concat_str(parts, separator=",")).to_series()
 
 
-def table_from(title: str, rows: pl.DataFrame, total: int) -> Table:
+def table_from(title: str, rows: pl.DataFrame, total: int, widest: int | None) -> Table:
     """A table to print, of the first `rows` out of `total`."""
 
     def cell(value: object) -> str:
         if isinstance(value, int | float) and not isinstance(value, bool):
             return Figure(f"{value:.6g}" if isinstance(value, float) else value)
-        return "null" if value is None else printable(str(value), _WIDEST)
+        return "null" if value is None else printable(str(value), widest)
 
     more = [f"and {counted(total - len(rows), 'more row')}"] if total > len(rows) else []
     return title, rows.columns, [list(map(cell, row)) for row in rows.iter_rows()], more

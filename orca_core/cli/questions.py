@@ -166,7 +166,7 @@ def _named(store: str | None, node: str) -> tuple[orca.Provenance, str]:
 def _list(rows: pl.DataFrame, limit: int | None, as_json: bool) -> None:
     from orca_core.cli.tables import emit_rows
 
-    emit_rows(counted(len(rows), "row"), rows, limit, as_json)
+    emit_rows(counted(len(rows), "row"), rows, limit, as_json, widest=240)
 
 
 COMMANDS = (trace, impact, diff, resolve, prov)

@@ -25,11 +25,20 @@ def shown(limit: int | None, as_json: bool) -> int | None:
 
 
 def emit_rows(
-    title: str, rows: pl.DataFrame, limit: int | None, as_json: bool, total: int | None = None
+    title: str,
+    rows: pl.DataFrame,
+    limit: int | None,
+    as_json: bool,
+    total: int | None = None,
+    widest: int | None = 80,
 ) -> None:
-    """Print the first rows, of `total` if these are not all."""
+    """Print the first rows, of `total` if these are not all, with text cut to `widest`."""
     first = rows[: shown(limit, as_json)]
-    emit(as_json, lambda: text_table(*table_from(title, first, total or len(rows))), first.to_dicts)
+    emit(
+        as_json,
+        lambda: text_table(*table_from(title, first, total or len(rows), widest)),
+        first.to_dicts,
+    )
 
 
 def nodes_of(store: Store) -> pl.DataFrame:

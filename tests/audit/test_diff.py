@@ -1,0 +1,129 @@
+import random
+from pathlib import Path
+
+import pytest
+
+import orca_core as orca
+
+
+def diff_of(first, second):
+    return second.diff(first.run(), second.run())
+
+
+def listed(diff, label):
+    return diff.to_polars(label).drop("node").rows()
+
+
+def test_a_changed_cell_is_named_at_every_node_that_it_reaches(lab):
+    diff = diff_of(lab(), lab([1.0, 2.0, 3.0, 5.0], [20.0, 100.0]))
+    assert diff.nodes["scores"] == orca.NodeDiff(changed=3)
+    assert listed(diff, "totals") == [
+        ("changed", "subject=0", "total", "40.0", "80.0", ["subjects::subject=0::gain changed"]),
+        (
+            "changed",
+            "subject=1",
+            "total",
+            "600.0",
+            "700.0",
+            ["samples::subject=1,trial=3::x changed"],
+        ),
+    ]
+    assert "because subjects::subject=0::gain changed" in str(diff)
+
+
+def test_rows_that_come_and_go_are_named(lab):
+    diff = diff_of(lab([1.0, 2.0]), lab([1.0, 2.0, 3.0]))
+    assert listed(diff, "scores") == [
+        ("added", "subject=0,trial=2", None, None, None, ["samples::subject=0,trial=2 is new"])
+    ]
+    back = lab().diff(*reversed(diff.runs))
+    assert back.nodes["scores"] == orca.NodeDiff(removed=1)
+    assert listed(back, "totals")[0][-1] == ["samples::subject=0,trial=2 is gone"]
+
+
+def test_a_cell_that_only_a_filter_reads_explains_the_row_that_it_lost(lab):
+    @orca.function_pod(output_keys="score")
+    def flat(gain: float) -> float:
+        return gain
+
+    diff = diff_of(lab(scorer=flat), lab([1.5, 2.0, 5000.0, 4.0], scorer=flat))
+    cause = ["samples::subject=0,trial=2::x changed"]
+    assert listed(diff, "totals") == [("changed", "subject=0", "total", "20.0", "10.0", cause)]
+
+
+def test_code_is_blamed_only_for_the_rows_that_it_changed(lab):
+    def capped(limit):
+        @orca.function_pod(output_keys="score")
+        def score(x: float) -> float:
+            return min(x, limit)
+
+        return score
+
+    diff = diff_of(lab(scorer=capped(9.0)), lab([1.0, 2.0, 3.0, 4.0], scorer=capped(3.5)))
+    ((_, tags, _, _, _, (cause,)),) = listed(diff, "totals")
+    assert tags == "subject=1"
+    assert cause.startswith("score(): ") and "limit" in cause
+
+
+def test_an_operator_is_blamed_for_its_settings(lab):
+    diff = diff_of(lab(), lab(below=4))
+    assert listed(diff, "totals")[0][-1] == ["operator `kept` changed"]
+
+
+def test_each_row_is_put_down_to_its_own_file(calibrated):
+    calibrated.run()
+    Path("north.txt").write_text("11")
+    Path("south.txt").write_text("22")
+    calibrated.run()
+    causes = calibrated.diff().to_polars("adjust")["causes"].to_list()
+    assert causes == [["north.txt changed"], ["south.txt changed"]]
+
+
+def test_causes_are_found_in_the_pipeline_behind_a_derived_source(lab):
+    for x in (1.0, 5.0):
+        first = lab([x])
+        first.run()
+        with orca.Pipeline("report") as second:
+            orca.DerivedSource(first["totals"], source_id="given")
+        second.run()
+    assert listed(second.diff(), "given")[0][-1] == ["samples::subject=0,trial=0::x changed"]
+
+
+def test_a_result_that_nothing_explains_says_so():
+    @orca.function_pod
+    def draw(x: int) -> float:
+        return random.random()
+
+    def run(x, results):
+        with orca.Pipeline("p", function_database=results) as pipeline:
+            draw.pod(orca.DictSource([{"i": 0, "x": x, "n": results}], ["i"], source_id="s"))
+        return pipeline.run()
+
+    first, _, last = run(1, "one"), run(2, "one"), run(1, "two")
+    assert "gave another result" in str(orca.Provenance("p").diff(first, last))
+
+
+def test_repeated_tags_and_changed_columns_are_paired_sensibly():
+    def build(rows):
+        with orca.Pipeline("p") as pipeline:
+            orca.DictSource(rows, ["k"], source_id="s")
+        return pipeline
+
+    before, after = ([{"k": 0, "x": x} for x in xs] for xs in ([1, 2, 3], [2, 3, 4]))
+    assert [row[:5] for row in listed(diff_of(build(before), build(after)), "s")] == [
+        ("changed", "k=0", "x", "1", "4")
+    ]
+    renamed = diff_of(build([{"k": 0, "x": 1}]), build([{"k": 0, "y": 1}]))
+    assert [row[2:5] for row in listed(renamed, "s")] == [("x", "1", None), ("y", None, "1")]
+
+
+def test_equal_runs_do_not_differ_and_one_run_is_not_enough(lab):
+    pipeline = lab()
+    pipeline.run()
+    with pytest.raises(orca.NotFoundError, match="no run of 'lab' before"):
+        pipeline.diff()
+    pipeline.run("scores")
+    diff = pipeline.diff()
+    assert not diff
+    assert diff.to_polars().is_empty()
+    assert "totals: only in run" in str(diff)

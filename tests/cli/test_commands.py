@@ -1,0 +1,183 @@
+import csv
+import json
+import shlex
+import sys
+from pathlib import Path
+
+import polars as pl
+import pytest
+from click.testing import CliRunner
+
+from orca_core.cli import main
+
+CODE = """import orca_core as orca
+
+print("loading")
+
+@orca.function_pod(output_keys="y")
+def invert(x: int) -> float:
+    print("calling")
+    return 1 / x
+
+with orca.Pipeline("lab") as pipeline:
+    invert.pod(orca.CSVSource("rows.csv", ["i"]))
+"""
+
+
+@pytest.fixture
+def orca(monkeypatch):
+    """Run a command in a project with lab.py and rows.csv, and give its output."""
+    monkeypatch.setattr(sys, "path", sys.path[:])
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    Path("lab.py").write_text(CODE)
+    Path("rows.csv").write_text("i,x\n0,1\n1,2\n")
+
+    def command(line, code=0):
+        try:
+            result = CliRunner().invoke(main, shlex.split(line), catch_exceptions=False)
+        finally:
+            sys.modules.pop("lab", None)
+        assert result.exit_code == code, result.output
+        if "--json" in line:
+            return json.loads(result.stdout)
+        return result.output if code else result.stdout
+
+    return command
+
+
+def test_plan_and_run(orca):
+    assert orca("plan lab.py --json")["nodes"]["invert"]["to_compute"] == 2
+    assert orca("run lab.py -n 1 --json")["nodes"]["invert"]["status"] == "partial"
+    assert orca("run lab:pipeline invert --json")["nodes"]["invert"]["computed"] == 1
+    assert "unchanged" in orca("run lab.py")
+    assert [run["status"] for run in orca("runs -n 2 --json")] == ["ok", "ok"]
+
+
+def test_reading_needs_no_code(orca):
+    first = orca("run lab.py --store elsewhere --json")["run_id"]
+    Path("rows.csv").write_text("i,x\n0,1\n1,40\n")
+    orca("run lab.py --store elsewhere")
+    Path("lab.py").unlink()
+    Path("rows.csv").unlink()
+    Path("elsewhere").rename(".orca")
+    assert "lab/invert" in orca("show")
+    assert first in orca("runs")
+    assert orca(f"show invert -w i=1 --run {first} --json") == [{"i": 1, "y": 0.5}]
+    assert "rows[i=1]  x = 40" in orca("trace lab/invert -w i=1 --svg trace.svg")
+    assert Path("trace.svg").read_text().startswith("<svg")
+    assert orca("trace invert -w i=1 --json")["cells"][0]["value"] == "40"
+    assert "i=1" in orca("trace invert --rows")
+    assert "0 rows" in orca("trace invert -w i=7", code=1)
+    assert orca("impact rows -w i=0 --json")[0]["tags"] == "i=0"
+    assert "invert" in orca("impact rows")
+    assert "because rows::i=1::x changed" in orca("diff --exit-code", code=1)
+    assert orca(f"diff {first} --node invert --json")[0]["after"] == "0.025"
+    assert orca("resolve rows::i=1::x") == "40\n"
+    assert "wasDerivedFrom" in json.loads(orca("prov"))
+    assert ">invert<" in orca("graph")
+
+
+def test_failed_rows_give_exit_code_1_and_are_listed(orca):
+    Path("rows.csv").write_text("i,x\n0,1\n1,0\n")
+    assert "`orca errors lab/invert`" in orca("run lab.py", code=1)
+    assert "return 1 / x" in orca("errors lab/invert")
+    assert [row["i"] for row in orca("errors invert --json")] == [1]
+
+
+def test_verify_saves_a_certificate_and_checks_it_later(orca):
+    assert "missing" in orca("verify lab.py", code=1)
+    orca("run lab.py")
+    assert orca("verify lab.py --sample 1 -o proof.json --json")["ok"]
+    assert "agrees" in orca("verify proof.json")
+    Path("rows.csv").write_text("i,x\n0,1\n")
+    orca("run lab.py")
+    assert "published again" in orca("verify proof.json", code=1)
+
+
+def test_verify_takes_a_measure_from_a_file(orca):
+    code = CODE.replace('"y"', '"y", deterministic=False')
+    Path("lab.py").write_text(f"{code}\nclose = lambda a, b: abs(a - b) < 0.1")
+    orca("run lab.py")
+    assert "unverified" in orca("verify lab.py", code=1)
+    assert orca("verify lab.py --equivalence invert=lab.py:close --json")["ok"]
+
+
+def test_adopt_spares_the_calls_after_a_harmless_edit(orca):
+    orca("run lab.py")
+    Path("lab.py").write_text(CODE.replace("1 / x", "1.0 / x"))
+    assert orca("plan lab.py --json")["nodes"]["invert"]["to_compute"] == 2
+    assert orca("adopt lab.py invert --json") == {"adopted": True}
+    assert orca("run lab.py --json")["nodes"]["invert"]["computed"] == 0
+    assert "not a function" in orca("adopt lab.py rows", code=2)
+
+
+def test_upkeep(orca):
+    orca("run lab.py")
+    assert "invert" in orca("du")
+    assert orca("gc --keep 1d --dry-run --json")["bytes"] == 0
+    assert orca("check --json")["ok"]
+    for path in Path(".orca/nodes").rglob("*.parquet"):
+        path.write_bytes(b"damaged")
+    assert "orca check --repair" in orca("show invert", code=3)
+    assert not orca("check --json", code=1)["ok"]
+    assert orca("check lab.py --repair --json")["run"]["nodes"]["invert"]["rows"] == 2
+    assert len(orca("show invert --json")) == 2
+
+
+def test_exports_keep_text_as_text(orca):
+    texts = ["=1+1", " @SUM(A1)", "-2", "\tx", "naïve\x1b[2J"]
+    Path("lab.py").write_text(
+        f"""import orca_core as orca
+with orca.Pipeline("lab") as pipeline:
+    rows = [dict(i=-i, text=t, **{{"=list": [t]}}) for i, t in enumerate({texts!r})]
+    orca.DictSource(rows, ["i"], source_id="notes")"""
+    )
+    orca("run lab.py")
+    orca("export notes out.csv")
+    with open("out.csv", encoding="utf-8-sig", newline="") as file:
+        header, *rows = csv.reader(file)
+    assert header == ["i", "text", "'=list"]
+    assert [row[1] for row in reversed(rows)] == [*(f"'{text}" for text in texts[:4]), texts[4]]
+    assert (rows[0][0], rows[-1][2]) == ("-4", '["=1+1"]')
+    orca("export notes out.parquet -c text")
+    assert pl.read_parquet("out.parquet").to_dict()["text"].to_list() == texts[::-1]
+    orca("export notes out.json -w i=0")
+    assert json.loads(Path("out.json").read_text()) == [{"i": 0, "text": "=1+1", "=list": ["=1+1"]}]
+    orca("export notes notes/{i}.txt -c text")
+    assert Path("notes/0.txt").read_text() == "=1+1"
+    assert "\x1b" not in orca("show notes")
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("run nowhere.py", "There is no file nowhere.py"),
+        ("run nowhere", "No module named 'nowhere'"),
+        ("run lab.py:pipelin", "Did you mean 'pipeline'"),
+        ("run lab.py:__name__", "not a pipeline"),
+        ("run lab.py invrt", "Did you mean 'invert'"),
+        ("run broken.py", "broken.py, line 2. NameError"),
+        ("show --store nowhere", "There is no store"),
+        ("show invrt", "Did you mean 'lab/invert'"),
+        ("show invert -w i", "NAME=VALUE"),
+        ("trace invert -w j=1", "No column 'j'"),
+        ("diff", "no run of 'lab' before"),
+        ("diff -p lob", "Did you mean 'lab'"),
+        ("export invert out.xyz", ".csv, .parquet or .json"),
+        ("resolve nonsense", "source_id::record_id::column"),
+        ("gc --keep soon", "soon"),
+    ],
+)
+def test_a_mistake_gets_a_message_and_exit_code_2(orca, line, message):
+    Path("broken.py").write_text("x = 1\ny = z\n")
+    if not line.startswith("run"):
+        orca("run lab.py")
+    assert message in orca(line, code=2)
+
+
+def test_help_imports_nothing_heavy(python):
+    script = """import sys
+from orca_core.cli import main
+main(["--help"], standalone_mode=False)
+print({"polars", "pyarrow", "deltalake", "dagster", "numpy"} & set(sys.modules))"""
+    assert python("-c", script).endswith("set()\n")
