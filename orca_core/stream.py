@@ -71,16 +71,16 @@ class Stream(Shortcuts, DataContextMixin):
     def to_polars(self, *, columns: Columns = None, all_info: bool = False) -> pl.DataFrame:
         """The rows as a Polars frame. `columns` adds provenance; `all_info` adds all of it."""
         config = ColumnConfig.of(columns, all_info)
-        return views.to_polars(self._frame(traced=config.source), config)
+        return views.to_polars(self._shown(config), config)
 
     def as_table(self, *, columns: Columns = None, all_info: bool = False) -> pa.Table:
         """The rows as an Arrow table, in their exact types."""
         config = ColumnConfig.of(columns, all_info)
-        return views.to_arrow(self._frame(traced=config.source), config)
+        return views.to_arrow(self._shown(config), config)
 
     def column(self, name: str) -> list[Any]:
         """One tag or data column as plain Python values."""
-        return self._frame().column(name).to_python()
+        return self._shown(views.PLAIN).column(name).to_python()
 
     def iter_data(self) -> Iterator[tuple[Tag, Data]]:
         """The rows as datagrams.
@@ -217,6 +217,15 @@ class Stream(Shortcuts, DataContextMixin):
 
     def _frame(self, *, traced: bool = False) -> Frame:
         return _rows(*self._evaluated(), traced=traced)
+
+    def _shown(self, config: ColumnConfig) -> Frame:
+        """The rows, whose records are read only if `config` shows something of them."""
+        if config.source or config.system_tags or config.meta:
+            return self._frame(traced=config.source)
+        evaluation, node = self._evaluated()
+        snapshot, run = evaluation.settled[node].snapshot, evaluation.run
+        assert snapshot
+        return run.replay.values(snapshot).revived(run.types)
 
     def _is_incremental(self) -> bool:
         """Whether this is a chain of plain functions on data in memory, outside any pipeline."""

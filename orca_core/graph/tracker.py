@@ -15,8 +15,6 @@ from orca_core.graph.slots import Slot, freeze
 if TYPE_CHECKING:
     import networkx as nx
 
-__all__ = ["TRACKER_MANAGER", "BasicTrackerManager", "GraphTracker", "Slot", "freeze"]
-
 
 class BasicTrackerManager:
     """Knows which trackers are recording in this thread or task."""

@@ -127,13 +127,12 @@ def _settled(stamp: str) -> bool:
 
 def _stat(path: str) -> str | None:
     with locations.reading(path):
+        if locations.is_url(path):
+            return locations.stamp_of_url(path) or (None if path.startswith("http") else _FOLDER)
         try:
-            if locations.is_url(path):
-                client, key = locations.connect(path)
-                return locations.stamp_of_object(client.head(key))
             status = os.stat(path)
         except (FileNotFoundError, NotADirectoryError):
-            return _FOLDER if locations.is_url(path) and not path.startswith("http") else None
+            return None
     if stat.S_ISDIR(status.st_mode):
         return _FOLDER
     return locations.stamp_of_stat(status) if stat.S_ISREG(status.st_mode) else None

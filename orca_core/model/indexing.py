@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import polars as pl
 
+from orca_core.hashing.columns import series_of
 from orca_core.model.nested import with_fields
 
 INDEX = pl.get_index_type()
@@ -25,7 +26,7 @@ def positions(count: int) -> pl.Series:
 
 def repeated(value: object, count: int, dtype: pl.DataType | type[pl.DataType]) -> pl.Series:
     """`count` times `value`."""
-    return pl.repeat(value, count, dtype=dtype, eager=True)  # type: ignore[call-overload,no-any-return]
+    return pl.Series([value], dtype=dtype).new_from_index(0, count)
 
 
 def order_by(keys: Sequence[pl.Series]) -> pl.Series:
@@ -59,13 +60,27 @@ def sort_keys(columns: Sequence[pl.Series]) -> list[pl.Series]:
 def with_rows(
     columns: Sequence[pl.Series], choose: Callable[[pl.DataFrame], pl.DataFrame]
 ) -> list[pl.Series]:
-    """Choose rows of all columns at once. Structs go field by field, which is many times faster."""
-    parts = [_apart(column) for column in columns]
-    chosen = iter(choose(table_of([piece for part in parts for piece in part])).get_columns())
+    """Choose rows of all columns at once.
+
+    Structs go field by field, which is many times faster. A record's fields are usually the very
+    memory of the tags, and are then chosen only once.
+    """
+    parts = [[_by_memory(piece) for piece in _apart(column)] for column in columns]
+    distinct = dict(pair for part in parts for pair in part)
+    chosen = dict(zip(distinct, choose(table_of(list(distinct.values()))), strict=True))
     return [
-        _together([next(chosen) for _ in part], column)
+        _together([chosen[memory] for memory, _ in part], column)
         for column, part in zip(columns, parts, strict=True)
     ]
+
+
+def _by_memory(column: pl.Series) -> tuple[object, pl.Series]:
+    """A key that columns of one length share only if they are one, and what keeps it valid."""
+    plain = column.dtype == pl.Int64 and column.n_chunks() == 1 and not column.has_nulls()
+    if not plain or len(column) < _SAMPLE:
+        return id(column), column
+    array = column.to_arrow()
+    return (array.buffers()[1].address, array.offset), series_of(array)
 
 
 def _apart(column: pl.Series) -> list[pl.Series]:
@@ -109,7 +124,7 @@ def run_starts(keys: Sequence[pl.Series], height: int) -> pl.Series:
 def distinct_count(rows: pl.Series, height: int) -> int:
     """How many of the positions below `height` are among `rows`."""
     if rows.is_sorted():
-        return int(run_starts([rows], len(rows)).sum())
+        return len(rows) - int((rows[1:] == rows[:-1]).sum())
     return int(repeated(0, height, pl.UInt8).scatter(rows, 1).sum())
 
 

@@ -14,9 +14,9 @@ class _PerRow(Kernel):
         return Strategy.PER_ROW
 
     def is_local(self, tag: str | None, restricted: Sequence[bool]) -> bool:
-        return tag is None or self.keeps_tag(tag)
+        return tag is None or self._keeps_tag(tag)
 
-    def keeps_tag(self, tag: str) -> bool:
+    def _keeps_tag(self, tag: str) -> bool:
         return True
 
 
@@ -40,7 +40,7 @@ class _Choice(_PerRow):
     def __post_init__(self) -> None:
         object.__setattr__(self, "columns", as_names(self.columns))
 
-    def keeps_tag(self, tag: str) -> bool:
+    def _keeps_tag(self, tag: str) -> bool:
         return not self.on_tags or (tag in self.columns) == self.selects
 
     def apply(self, *inputs: Frame) -> Frame:
@@ -79,7 +79,7 @@ class _Rename(_PerRow):
     def __post_init__(self) -> None:
         object.__setattr__(self, "name_map", dict(self.name_map))
 
-    def renamed(self, part: Mapping[str, Column], role: str) -> list[tuple[str, Column]]:
+    def _renamed(self, part: Mapping[str, Column], role: str) -> list[tuple[str, Column]]:
         require(self.name_map, part, role)
         return [
             (self.name_map.get(name, name), column)
@@ -89,12 +89,12 @@ class _Rename(_PerRow):
 
 
 class MapTags(_Rename):
-    def keeps_tag(self, tag: str) -> bool:
+    def _keeps_tag(self, tag: str) -> bool:
         return self.name_map.get(tag, None if self.drop_unmapped else tag) == tag
 
     def apply(self, *inputs: Frame) -> Frame:
         (frame,) = inputs
-        return _rebuilt(frame, self.renamed(frame.tags, "tag"), list(frame.data.items()))
+        return _rebuilt(frame, self._renamed(frame.tags, "tag"), list(frame.data.items()))
 
 
 class MapData(_Rename):
@@ -102,7 +102,7 @@ class MapData(_Rename):
 
     def apply(self, *inputs: Frame) -> Frame:
         (frame,) = inputs
-        return _rebuilt(frame, list(frame.tags.items()), self.renamed(frame.data, "data"))
+        return _rebuilt(frame, list(frame.tags.items()), self._renamed(frame.data, "data"))
 
 
 @dataclass(frozen=True)
@@ -141,12 +141,12 @@ class TagsAsData(_PerRow):
     def _names(self) -> dict[str, str]:
         return dict(self.columns)  # type: ignore[arg-type]
 
-    def keeps_tag(self, tag: str) -> bool:
+    def _keeps_tag(self, tag: str) -> bool:
         return self._names.get(tag) != tag
 
     def apply(self, *inputs: Frame) -> Frame:
         (frame,) = inputs
         require(self._names, frame.tags, "tag")
-        tags = [item for item in frame.tags.items() if self.keeps_tag(item[0])]
+        tags = [item for item in frame.tags.items() if self._keeps_tag(item[0])]
         copies = [(new, frame.tags[old]) for old, new in sorted(self._names.items())]
         return _rebuilt(frame, tags, [*frame.data.items(), *copies])

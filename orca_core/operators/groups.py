@@ -7,7 +7,7 @@ import polars as pl
 
 from orca_core.errors import InputValidationError
 from orca_core.model.frame import Column, Frame, Record, check_names
-from orca_core.model.indexing import ascends, order_by, run_starts, sort_keys, table_of
+from orca_core.model.indexing import ascends, order_by, run_starts, sort_keys, with_rows
 from orca_core.model.nested import flatten, nest
 from orca_core.model.records import summarised
 from orca_core.model.types import list_of, type_of
@@ -97,14 +97,16 @@ class Explode(Kernel):
         (frame,) = inputs
         require(self.columns, frame.data, "data")
         lists = {name: frame.data[name].loaded() for name in self.columns}
-        index_tag = self.index_tag or f"{next(iter(lists))}_index"
+        index_tag = f"{next(iter(lists))}_index" if self.index_tag is None else self.index_tag
         check_names([*frame.columns, index_tag])
         lengths = _common_lengths(lists)
         rest = summarised(
             replace(frame, data={n: c for n, c in frame.data.items() if n not in lists})
         )
-        table = table_of([*rest.series(), pl.int_ranges(lengths, eager=True)])
-        *repeats, index = table.explode(table.columns[-1], empty_as_null=False).get_columns()
+        *repeats, index = with_rows(
+            [*rest.series(), pl.int_ranges(lengths, eager=True)],
+            lambda table: table.explode(table.columns[-1], empty_as_null=False),
+        )
         rest = rest.with_series(repeats)
         data = {n: _items(lists[n], lengths) if n in lists else rest.data[n] for n in frame.data}
         tags = {**rest.tags, index_tag: Column(type_of(int), index)}
@@ -118,7 +120,8 @@ def _common_lengths(lists: dict[str, Column]) -> pl.Series:
     for name, column in lists.items():
         if column.type.item is None:
             raise InputValidationError(f"Explode needs a list, but {name!r} holds {column.type}.")
-        found.append(column.values.list.len().fill_null(0).cast(pl.Int64))
+        lengths = column.values.list.len()
+        found.append(lengths.fill_null(0) if lengths.has_nulls() else lengths)
         if len(found) > 1 and not found[-1].equals(found[0]):
             raise InputValidationError(
                 f"The lists in {list(lists)} differ in length at row "

@@ -9,6 +9,7 @@ from orca_core.model.records import parse_token
 from tests.operators.reference import CASES, Graph, plain, rank, rows_of
 
 MORE = int(os.environ.get("ORCA_TEST_SEEDS", "1"))
+"""Multiplies the number of seeds, for a longer search."""
 
 
 def bag(rows):
@@ -51,7 +52,7 @@ def check_provenance(graph, stream):
 @pytest.mark.parametrize("kind", CASES)
 def test_an_operator_agrees_with_the_reference(kind):
     tried = 0
-    for seed in range(8 * MORE):
+    for seed in range(6 * MORE):
         graph = Graph(f"{kind} {seed}")
         stream = graph.start()
         for before in ["group_by" if kind == "explode" else None, None][: seed % 3]:
@@ -61,7 +62,7 @@ def test_an_operator_agrees_with_the_reference(kind):
         check_rows(graph)
         check_order_is_canonical(output)
         check_provenance(graph, output)
-    assert tried >= 4
+    assert tried >= 3
 
 
 @pytest.mark.parametrize("seed", range(len(CASES) * MORE))

@@ -336,3 +336,11 @@ def test_an_overridden_direct_call_is_what_a_pod_calls():
             return orca.Data({"y": -super().direct_call(data)["y"]})
 
     assert orca.FunctionPod(Negated(scale, "y"))(numbers([1])).column("y") == [-2]
+
+
+def test_a_stream_shows_its_columns_without_computing():
+    stream = scale.pod(numbers(), label="<b>")
+    assert "'<b>'" in repr(stream)
+    assert ["y", "data", "float64"] in [line.split() for line in repr(stream).splitlines()]
+    assert "&lt;b&gt;" in stream._repr_html_()
+    assert CALLS == []
