@@ -172,31 +172,40 @@ def upkeep(
     if not (removes or locations.is_url(bucket.place.url) or os.access(bucket.place.url, os.W_OK)):
         yield None  # a read-only store takes no lease, and can still be looked at
         return
-    lease, token = _Lease(bucket, _UPKEEP), _in_upkeep.set(True)
+    lease, deadline = _Lease(bucket, _UPKEEP), time.monotonic() + PATIENCE
+    while alone and _active(lease) and time.monotonic() < deadline:
+        time.sleep(_pause(bucket))  # without the lease, which would keep them from ending
+    token = _in_upkeep.set(True)
     try:
         with lease.held():
-            yield _claims(lease, alone)
+            if alone and (runs := _active(lease)):
+                raise _in_the_way(bucket, runs[0], "is still active")
+            yield _claims(lease)
     finally:
         _in_upkeep.reset(token)
 
 
-def _claims(lease: _Lease, alone: bool) -> set[str] | None:
+def _claims(lease: _Lease) -> set[str] | None:
     bucket, deadline = lease.bucket, time.monotonic() + PATIENCE
     while True:
-        runs = [file.key for file in _listed(bucket, _RUNS) if lease.finds_alive(file)]
-        answers = {key: answer for key in runs if (answer := _answer(bucket, key))}
-        silent = [
-            k for k, answer in answers.items() if alone or lease.key not in answer["paused_for"]
-        ]
+        answers = {key: answer for key in _active(lease) if (answer := _answer(bucket, key))}
+        silent = [key for key, answer in answers.items() if lease.key not in answer["paused_for"]]
         if not silent:
-            return {key for a in answers.values() for key in a["claims"]} if answers else None
+            return {key for each in answers.values() for key in each["claims"]} if answers else None
         if time.monotonic() > deadline:
-            problem = "is still active" if alone else "does not answer"
-            raise StoreError(
-                f"A run in process {silent[0].split('-')[1]} {problem}, so nothing was changed. "
-                f"Try again once it has ended. Its lease is {bucket.location(silent[0])}."
-            )
+            raise _in_the_way(bucket, silent[0], "does not answer")
         time.sleep(_pause(bucket) / 4)
+
+
+def _active(lease: _Lease) -> list[str]:
+    return [file.key for file in _listed(lease.bucket, _RUNS) if lease.finds_alive(file)]
+
+
+def _in_the_way(bucket: Bucket, key: str, problem: str) -> StoreError:
+    return StoreError(
+        f"A run in process {key.split('-')[1]} {problem}, so nothing was changed. "
+        f"Try again once it has ended. Its lease is {bucket.location(key)}."
+    )
 
 
 def _answer(bucket: Bucket, key: str) -> Document | None:
