@@ -111,17 +111,12 @@ class Layout:
             raise orca.InputValidationError(
                 f"producers= names {min(unknown)!r}, but the sources of {name!r} are {roots}."
             )
-        fed = {label for label in roots if label in self.inputs and dataset_of(self.nodes[label])}
+        fed = {label for label in roots if orca.dataset_of(self.nodes[label])}
         if unknown := self.inputs.keys() - fed:
             raise orca.InputValidationError(
                 f"inputs= names {min(unknown)!r}, which cannot take a value. Declare that source "
                 f"in {name!r} as orca.DatasetSource(None, {min(unknown)!r}, tag_columns)."
             )
-
-
-def dataset_of(node: orca.Node) -> str | None:
-    """The name under which a source expects a value in the run's store."""
-    return node.dataset if isinstance(node, orca.SourceNode) else None
 
 
 def _key(key: Key) -> dg.AssetKey:

@@ -30,7 +30,7 @@ def counts(report: orca.NodeReport) -> Metadata:
     found: Metadata = {"dagster/row_count": report.rows}
     if report.kind == "function":
         found |= {"computed": report.computed, "cached": report.cached, "failed": report.failed}
-        found["seconds_saved"] = float(report.seconds_saved)
+        found["seconds_saved"] = round(float(report.seconds_saved), 2)
     if report.unmatched:
         found["unmatched"] = report.unmatched
     for name, lines in (("why", report.reasons), ("notes", report.notes)):

@@ -10,7 +10,7 @@ import orca_core as orca
 from orca_dagster import checks, metadata
 from orca_dagster.failures import reported
 from orca_dagster.io_manager import SNAPSHOT
-from orca_dagster.layout import Layout, dataset_of
+from orca_dagster.layout import Layout
 from orca_dagster.resource import RESOURCE_KEY, OrcaResource
 
 Event = (
@@ -37,7 +37,7 @@ class Step:
 
     def feed(self, value: Any) -> None:
         """Bind an upstream asset's value to the dataset that this source reads."""
-        name = dataset_of(self._node) or ""
+        name = orca.dataset_of(self._node) or ""
         if self._partition_key is not None:
             name = f"{name}/{self._partition_key}"
         # Dagster's file-based IO managers give several partitions as a dict of values.
