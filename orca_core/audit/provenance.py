@@ -103,12 +103,10 @@ class Provenance:
 
     def _labels(self) -> dict[str, str]:
         """Each snapshot's label, after its pipeline's name if that is another."""
-        runs = sorted(self.store.runs(), key=lambda run: run.pipeline == self.pipeline)
+        found = sorted(_publications(self.store), key=lambda each: each[0] == self.pipeline)
         return {
-            node["snapshot"]: label if run.pipeline == self.pipeline else f"{run.pipeline}/{label}"
-            for run in runs
-            for label, node in run.nodes.items()
-            if node["snapshot"]
+            snapshot: label if pipeline == self.pipeline else f"{pipeline}/{label}"
+            for pipeline, label, snapshot in found
         }
 
     def _nodes_of(
@@ -170,10 +168,21 @@ def _newest_first(
         ids = (node["snapshot"] for node in record.nodes.values() if node["snapshot"])
         yield from ((record.pipeline, each) for each in reversed(lineage.upstream(*ids)))
         return
-    for record in reversed(store.runs()):
-        for node in record.nodes.values():
-            if node["snapshot"] and node["status"] == "updated" and node["kind"] != "operator":
-                yield record.pipeline, lineage.replay.snapshot(node["snapshot"])
+    for pipeline, _, snapshot in dict.fromkeys(reversed(_publications(store))):
+        yield pipeline, lineage.replay.snapshot(snapshot)
+
+
+def _publications(store: Store) -> list[tuple[str, str, str]]:
+    """Each pipeline, label and snapshot, oldest first. Heads outlive the records of their runs."""
+    earlier = [
+        (run.pipeline, label, node["snapshot"])
+        for run in store.runs()
+        for label, node in run.nodes.items()
+        if node["snapshot"]
+    ]
+    return earlier + [
+        (h.pipeline, h.label, h.snapshot) for h in store.catalog.heads() if h.snapshot
+    ]
 
 
 def _id_of(run: RunRef) -> str:

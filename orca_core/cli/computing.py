@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +21,7 @@ from orca_core.cli.common import (
     store_option,
     where_option,
 )
-from orca_core.cli.loading import load, load_pipeline
+from orca_core.cli.loading import load, load_pipeline, users_code
 from orca_core.errors import RowsFailedError
 from orca_core.model.display import printable
 
@@ -59,7 +58,7 @@ def run(
 def running(pipeline: orca.Pipeline, **options: Any) -> Iterator[orca.RunReport]:
     """Run, let the block print the report, and then end with an error if rows failed."""
     try:
-        with redirect_stdout(sys.stderr):  # what functions print is not part of the answer
+        with users_code("The run"):
             report = pipeline.run(**options)
     except RowsFailedError as error:
         report = error.report
@@ -75,7 +74,8 @@ def running(pipeline: orca.Pipeline, **options: Any) -> Iterator[orca.RunReport]
 @json_option
 def plan(code: str, targets: tuple[str, ...], store: str | None, as_json: bool) -> None:
     """Say what a run would compute, and why."""
-    found = load_pipeline(code).plan(targets or None, store=store)
+    with users_code("Planning"):
+        found = load_pipeline(code).plan(targets or None, store=store)
     emit(as_json, lambda: found, lambda: found)
 
 
@@ -116,7 +116,7 @@ def verify(
         return finish(not problems)
     pipeline = load_pipeline(code)
     measures = {label: load(named[-1]) for label, named in equivalence.items()}
-    with redirect_stdout(sys.stderr):
+    with users_code("Verifying"):
         certificate = pipeline.verify(
             targets or None, sample=sample, equivalence=measures, seed=seed, store=store
         )

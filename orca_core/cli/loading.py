@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from importlib import import_module
 from pathlib import Path
-from types import ModuleType
+from types import FrameType, ModuleType
 from typing import Any
 
 import orca_core as orca
@@ -18,7 +18,7 @@ from orca_core.errors import InputValidationError, NotFoundError, OrcaError, cho
 
 def load_pipeline(code: str) -> orca.Pipeline:
     """The pipeline in `file.py` or `module`; `:name` picks one, or a function that makes one."""
-    with _blamed_on(code):
+    with users_code(f"Loading {code}", always=True):
         found = load(code)
         if isinstance(found, ModuleType):
             found = _only_pipeline(code, found)
@@ -33,7 +33,7 @@ def load(code: str) -> Any:
     """The module, or the object in it, that `file.py:name` or `module:name` names."""
     where, colon, name = code.rpartition(":")
     where, name = (where, name) if colon and name.isidentifier() else (code, "")
-    with _blamed_on(code):
+    with users_code(f"Loading {code}", always=True):
         module = _import_file(Path(where)) if where.endswith(".py") else _import(where, os.getcwd())
     if name and not hasattr(module, name):
         public = (each for each in vars(module) if not each.startswith("_"))
@@ -73,23 +73,30 @@ def _only_pipeline(code: str, module: ModuleType) -> orca.Pipeline:
 
 
 @contextmanager
-def _blamed_on(code: str) -> Iterator[None]:
-    """Report an exception in the user's code as one line, and keep its prints out of our output."""
+def users_code(doing: str, *, always: bool = False) -> Iterator[None]:
+    """Keep what the user's code prints out of our output, and report what it raises in one line.
+
+    An exception that never passed through that code keeps its traceback, unless `always`.
+    """
     try:
         with redirect_stdout(sys.stderr):
             yield
     except OrcaError:
         raise
     except Exception as error:
-        from orca_core.functions.fingerprint.project import is_library_path
-
-        frames = traceback.extract_tb(error.__traceback__)
         theirs = [
-            frame
-            for frame in frames
-            if not (frame.filename.startswith("<") or frame.filename == __file__)
-            and not is_library_path(frame.filename)
+            f" at {frame.f_code.co_filename}, line {line}"
+            for frame, line in traceback.walk_tb(error.__traceback__)
+            if _is_users(frame)
         ]
-        place = f" at {theirs[-1].filename}, line {theirs[-1].lineno}" if theirs else ""
+        if not (theirs or always):
+            raise
         problem = orca.redact(f"{type(error).__name__}: {error}")
-        raise InputValidationError(f"Loading {code} failed{place}. {problem}") from error
+        raise InputValidationError(f"{doing} failed{''.join(theirs[-1:])}. {problem}") from error
+
+
+def _is_users(frame: FrameType) -> bool:
+    from orca_core.functions.fingerprint.project import is_library_path
+
+    path, module = frame.f_code.co_filename, frame.f_globals.get("__name__", "")
+    return not (path.startswith("<") or module.startswith("orca_core.") or is_library_path(path))

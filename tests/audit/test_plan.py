@@ -43,21 +43,15 @@ def test_it_counts_the_rows_that_an_edit_touches_and_bounds_those_below(lab, cal
 
 
 def test_it_names_the_helper_that_changed(lab):
-    def scorer(cutoff):
-        def lowpass(x, cutoff=cutoff):
-            return min(x, cutoff)
+    def scorer(body):
+        code = f"def lowpass(x): return {body}\ndef score(x: float) -> float: return lowpass(x)"
+        exec(code, module := {"__name__": "filters"})
+        return orca.function_pod(output_keys="score")(module["score"])
 
-        @orca.function_pod(output_keys="score")
-        def score(x: float) -> float:
-            return lowpass(x)
-
-        return score
-
-    lab(scorer=scorer(2.0)).run()
-    plan = lab(scorer=scorer(3.0)).plan()
-    assert plan["scores"].to_compute == 4
-    assert any("lowpass" in reason for reason in plan["scores"].reasons)
-    assert plan["totals"].reasons == plan["scores"].reasons != []
+    lab(scorer=scorer("x")).run()
+    plan = lab(scorer=scorer("x / 2")).plan()
+    assert (plan["scores"].to_compute, plan["scores"].reasons) == (4, ["helper `lowpass` changed"])
+    assert plan["totals"].reasons == plan["scores"].reasons
 
 
 def test_it_names_the_file_that_changed(calibrated):
@@ -107,3 +101,12 @@ def test_rows_that_cannot_be_called_are_announced():
     node = pipeline.plan()["double"]
     assert (node.to_compute, node.to_reuse) == (1, 0)
     assert node.notes[0].startswith("1 row will fail")
+
+
+def test_a_node_that_skips_failed_rows_may_have_fewer():
+    with orca.Pipeline("p") as pipeline:
+        negate.pod(double.pod(numbers(1, 2), on_error="skip"))
+    node = pipeline.plan()["negate"]
+    assert (node.rows, node.exact_rows, node.to_compute) == (2, False, 2)
+    pipeline.run()
+    assert ("s", "x") in pipeline.trace("negate").deciding

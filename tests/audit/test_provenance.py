@@ -30,6 +30,15 @@ def test_a_token_has_its_latest_value_or_that_of_a_run(lab):
         orca.resolve("samples::subject=7,trial=7::x")
 
 
+def test_published_rows_keep_their_provenance_when_history_is_freed(lab):
+    lab([1.0]).run()
+    pipeline = lab([2.0])
+    pipeline.run()
+    pipeline.store.gc("0s")
+    assert orca.resolve("samples::subject=0,trial=0::x") == 2.0
+    assert "scores[subject=0,trial=0]" in str(pipeline.trace("totals"))
+
+
 def test_a_token_that_two_pipelines_disagree_on_is_refused():
     for x in (1, 2):
         with orca.Pipeline(f"p{x}") as pipeline:

@@ -175,6 +175,17 @@ def test_a_mistake_gets_a_message_and_exit_code_2(orca, line, message):
     assert message in orca(line, code=2)
 
 
+def test_a_fault_in_the_users_operator_is_one_line(orca):
+    operator = """class Broken(orca.UnaryOperator):
+    def static_process(self, stream):
+        return {}["nothing"]
+with pipeline:
+    Broken()(pipeline.rows)"""
+    Path("lab.py").write_text(CODE + operator)
+    for command in ("plan", "run"):
+        assert "KeyError: 'nothing'" in orca(f"{command} lab.py", code=2)
+
+
 def test_help_imports_nothing_heavy(python):
     script = """import sys
 from orca_core.cli import main
