@@ -129,9 +129,11 @@ class Frame:
         return replace(self, tags=tags, data={n: fn(n, c) for n, c in self.data.items()})
 
     def take(self, rows: pl.Series) -> Self:
-        """The rows at these positions."""
+        """The rows at these positions; a null gives a row of nulls."""
         if len(rows) == len(self) and rows.equals(positions(len(rows))):
             return self
+        if rows.has_nulls():
+            return self.with_series([series.gather(rows) for series in self.series()])
         return self.with_series(with_rows(self.series(), lambda table: table[rows]))
 
     def filter(self, keep: pl.Series) -> Self:

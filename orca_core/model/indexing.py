@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 import polars as pl
 
 from orca_core.hashing.columns import series_of
-from orca_core.model.nested import with_fields
+from orca_core.model.nested import null_where, with_fields
 
 INDEX = pl.get_index_type()
 _SAMPLE = 4096
@@ -60,7 +60,7 @@ def sort_keys(columns: Sequence[pl.Series]) -> list[pl.Series]:
 def with_rows(
     columns: Sequence[pl.Series], choose: Callable[[pl.DataFrame], pl.DataFrame]
 ) -> list[pl.Series]:
-    """Choose rows of all columns at once.
+    """Choose rows of all columns at once. `choose` may repeat rows, but makes up none.
 
     Structs go field by field, which is many times faster. A record's fields are usually the very
     memory of the tags, and are then chosen only once.
@@ -86,14 +86,15 @@ def _by_memory(column: pl.Series) -> tuple[object, pl.Series]:
 def _apart(column: pl.Series) -> list[pl.Series]:
     if column.dtype != pl.Struct or len(column) < _SAMPLE:
         return [column]
-    return [column.is_null(), *column.struct.unnest()]
+    return [*column.struct.unnest(), *([column.is_null()] if column.has_nulls() else [])]
 
 
 def _together(pieces: list[pl.Series], like: pl.Series) -> pl.Series:
-    first, *fields = pieces
-    if not fields:
-        return first
-    return with_fields(like, fields, first.fill_null(True))
+    if like.dtype != pl.Struct or len(like) < _SAMPLE:
+        return pieces[0]
+    count = len(like.struct.fields)
+    whole = with_fields(like, pieces[:count])
+    return null_where(whole, pieces[count]) if like.has_nulls() else whole
 
 
 def ascends(keys: Sequence[pl.Series]) -> bool:

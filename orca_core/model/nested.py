@@ -52,10 +52,9 @@ def map_leaves(column: pl.Series, is_leaf: Leaf, fn: Callable[[pl.Series], pl.Se
     if column.dtype == pl.List:
         return nest(map_leaves(flatten(column), is_leaf, fn), column.list.len())
     fields = [map_leaves(field, is_leaf, fn) for field in column.struct.unnest().get_columns()]
-    return with_fields(column, fields, column.is_null())
+    return null_where(with_fields(column, fields), column.is_null())
 
 
-def with_fields(like: pl.Series, fields: Sequence[pl.Series], nulls: pl.Series) -> pl.Series:
+def with_fields(like: pl.Series, fields: Sequence[pl.Series]) -> pl.Series:
     """A struct column of these fields, under the names that `like` has."""
-    table = pl.DataFrame(dict(zip(like.struct.fields, fields, strict=True)))
-    return null_where(table.to_struct(like.name), nulls)
+    return pl.DataFrame(dict(zip(like.struct.fields, fields, strict=True))).to_struct(like.name)

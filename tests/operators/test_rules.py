@@ -184,3 +184,6 @@ def test_the_fast_paths_for_large_tables_agree_with_polars():
     ids = [v for name, v in system_tags(doubled).items() if name.startswith("_tag_record")]
     assert ids[0] == [each for k in kept for each in (f"k={k}", None)]
     assert ids[1] == [each for k in kept for each in (None, f"k={k}")]
+    lists = orca.DataFrameSource(frame.select("k", x=pl.concat_list("x", "k")), "k", source_id="c")
+    ids = list(system_tags(lists.explode("x")).values())[1]
+    assert ids == [f"k={k}" for k in range(9000) for _ in range(2)]
