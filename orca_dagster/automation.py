@@ -7,7 +7,7 @@ from typing import Any
 
 import dagster as dg
 
-import orca_core as orca
+from orca_dagster.history import behind
 from orca_dagster.layout import Layout
 from orca_dagster.names import job_name
 from orca_dagster.resource import RESOURCE_KEY
@@ -99,7 +99,7 @@ def _outdated(
             yield key, tokens
     if started or not layout.partitioned:
         tokens = _own(layout, pipeline.outdated(store=store))
-        tokens = _behind(context.instance, layout, store or pipeline.store) | tokens
+        tokens = behind(context.instance, layout, store) | tokens
         if tokens := {k: v for k, v in tokens.items() if k not in layout.partitioned}:
             yield _WHOLE, tokens
 
@@ -116,22 +116,6 @@ def _started_partitions(instance: dg.DagsterInstance, layout: Layout) -> list[st
     started = set().union(*map(instance.get_materialized_partitions, keys))
     defined = layout.partitions_def.get_partition_keys(dynamic_partitions_store=instance)
     return [key for key in defined if key in started]
-
-
-def _behind(instance: dg.DagsterInstance, layout: Layout, store: orca.Store) -> dict[str, str]:
-    """The nodes that a run outside Dagster has changed, so that their consumers have old rows."""
-    whole = {key: label for label, key in layout.keys.items() if label not in layout.partitioned}
-    found = {}
-    for key, event in instance.get_latest_materialization_events(whole).items():
-        if not (event and (last := event.asset_materialization)):
-            continue
-        try:
-            version = layout.pipeline.published(whole[key], store=store).data_version
-        except orca.NotFoundError:
-            continue  # `outdated` lists it
-        if version != (last.tags or {}).get("dagster/data_version"):
-            found[whole[key]] = version
-    return found
 
 
 def _request(

@@ -45,6 +45,7 @@ class Layout:
             label: given if isinstance(given, dg.AssetIn) else dg.AssetIn(_key(given))
             for label, given in options.get("inputs", {}).items()
         }
+        self.feeders = {label: in_.key or _key(label) for label, in_ in self.inputs.items()}
         self._producers = {label: _key(key) for label, key in options.get("producers", {}).items()}
         self._check()
         self._translated = {n: self.translator.get_asset_spec(n) for n in self.nodes.values()}
@@ -52,15 +53,12 @@ class Layout:
 
     def spec(self, node: orca.Node) -> dg.AssetSpec:
         """The translator's spec, with what running the node depends on."""
-        spec, upstream = self._translated[node], self.parents(node)
-        if node.label in self._producers:
-            upstream = {self._producers[node.label]: node}
-        elif node.label in self.inputs:
-            upstream = {self.inputs[node.label].key or dg.AssetKey(node.label): node}
+        spec = self._translated[node]
+        given = self._producers.get(node.label) or self.feeders.get(node.label)
         with node.blamed():
             code_version = node.code_version()
         return spec.replace_attributes(
-            deps=[*spec.deps, *upstream],
+            deps=[*spec.deps, *([given] if given else self.parents(node))],
             code_version=code_version,
             partitions_def=self.partitions_def if node.label in self.partitioned else None,
             metadata={**spec.metadata, **address_metadata(self.pipeline, node.label)},

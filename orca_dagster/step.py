@@ -1,6 +1,6 @@
 """One node in one Dagster run."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
 from typing import Any
 
 import dagster as dg
@@ -9,6 +9,7 @@ import polars as pl
 import orca_core as orca
 from orca_dagster import checks, metadata
 from orca_dagster.failures import reported
+from orca_dagster.history import last_metadata
 from orca_dagster.io_manager import SNAPSHOT
 from orca_dagster.layout import Layout
 from orca_dagster.resource import RESOURCE_KEY, OrcaResource
@@ -57,13 +58,15 @@ class Step:
                     pipeline = self._layout.pipeline
                     check = checks.reproducible(self._key, pipeline, self._label, self._override)
                 yield check
-        # Dagster warns of a check with no output, even if it was evaluated or is rightly skipped.
+        # Dagster complains of a check with no output, even one that was evaluated or left out.
         for name, spec in self._context.assets_def.check_specs_by_output_name.items():
             if spec.name in self._checks:
                 yield dg.Output(None, name)
 
     def _materialise(self) -> Iterator[Event]:
         with reported():
+            if self._settings.where and isinstance(self._node, orca.FunctionNode):
+                self._require_tags(self._settings.where.keys())
             report, error = self._attempt()
             result = None if error else self._outcome(report)
         for note in report.notes:
@@ -74,6 +77,19 @@ class Step:
             yield from self._row_check()
         if error:
             raise dg.Failure(error, metadata=metadata.counts(report))
+
+    def _require_tags(self, names: Set[str]) -> None:
+        """A step sees only its own node, so a misspelt tag would turn a trial into a full run."""
+        tags: set[str] = set()
+        for node in self._layout.nodes.values():
+            if isinstance(node, orca.SourceNode):
+                tags.update(node.reader.tag_columns)
+            elif rows := self._published(node):
+                tags.update(rows.schemas[0])
+        if unknown := names - tags:
+            raise orca.InputValidationError(
+                f"where names {min(unknown)!r}, but the pipeline's tags are {sorted(tags)}."
+            )
 
     def _attempt(self) -> tuple[orca.NodeReport, str | None]:
         """The node's report, and the message if rows failed."""
@@ -89,11 +105,11 @@ class Step:
             if not shared or before == self._published_inputs():
                 return report, None
 
-    def _run(self, labels: list[str], *, upstream: bool = False) -> orca.RunReport:
+    def _run(self, labels: list[str]) -> orca.RunReport:
         key, settings = self._partition_key, self._settings
         return self._layout.pipeline.run(
             labels,
-            upstream=upstream,
+            upstream=False,
             store=self._override,
             run_id=self._context.run.run_id,
             partition=None if key is None else self._layout.partition(key),
@@ -119,9 +135,10 @@ class Step:
         selected = self._context.job_def.asset_layer.selected_asset_keys
         for label, node in layout.nodes.items():
             alike = (label in layout.partitioned) == (self._label in layout.partitioned)
-            if alike and layout.keys[label] in selected and reached.intersection(node.inputs):
+            wanted = alike and layout.keys[label] in selected and reached & set(node.inputs)
+            if wanted and all(map(self._published, set(node.inputs) - reached)):
                 reached.add(node)
-        trial = self._run([node.label for node in reached], upstream=True)
+        trial = self._run([node.label for node in reached])
         self._context.log.info(f"A trial publishes no node that lacks rows.\n{trial}")
         tried = {f"trial/{k.split('/')[-1]}": v for k, v in metadata.counts(report).items()}
         return dg.AssetObservation(self._key, partition=self._partition_key, metadata=tried)
@@ -133,17 +150,10 @@ class Step:
     def _description(self, rows: orca.Published, report: orca.NodeReport) -> metadata.Metadata:
         """The preview, schema and lineage. An unchanged node keeps its own, and reads no rows."""
         if report.status == "unchanged":
-            last = self._last_metadata()
+            last = last_metadata(self._context, self._layout, self._label, self._partition_key)
             if SNAPSHOT in last and last[SNAPSHOT].value == rows.snapshot:
                 return {name: last[name] for name in metadata.DESCRIPTION if name in last}
         return metadata.describe(self._node, rows, self._inputs(rows), self._settings.url_prefix)
-
-    def _last_metadata(self) -> Mapping[str, dg.MetadataValue[Any]]:
-        partitions = None if self._partition_key is None else [self._partition_key]
-        wanted = dg.AssetRecordsFilter(self._key, asset_partitions=partitions)
-        records = self._context.instance.fetch_materializations(wanted, limit=1).records
-        last = records[0].asset_materialization if records else None
-        return last.metadata if last else {}
 
     def _inputs(self, rows: orca.Published) -> dict[str, dg.AssetKey]:
         """The asset of each snapshot that `rows` were made from."""
@@ -154,10 +164,14 @@ class Step:
 
     def _published_inputs(self) -> dict[str, dg.AssetKey]:
         """The asset of each snapshot that the node's inputs have now."""
-        layout, found = self._layout, {}
-        for key, parent in layout.parents(self._node).items():
-            own = parent.pipeline == self._node.pipeline and parent.label in layout.partitioned
-            part = self._partition_key if own else None
-            published = orca.Published.at(self._store, parent.pipeline or "", parent.label, part)
-            found[published.snapshot] = key
-        return found
+        parents = self._layout.parents(self._node).items()
+        return {rows.snapshot: key for key, node in parents if (rows := self._published(node))}
+
+    def _published(self, node: orca.Node) -> orca.Published | None:
+        """A node's rows as this step sees them, unless it has not run yet."""
+        own = node.pipeline == self._node.pipeline and node.label in self._layout.partitioned
+        partition = self._partition_key if own else None
+        try:
+            return orca.Published.at(self._store, node.pipeline or "", node.label, partition)
+        except orca.NotFoundError:
+            return None

@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import dagster as dg
@@ -101,6 +102,7 @@ def test_a_trial_keeps_its_results_but_materialises_no_partial_node(lab, setting
     assert (lab.materialised(result), sorted(lab.calls)) == (["samples"], tried)
     (seen,) = result.asset_observations_for_node("lab__scores")
     assert seen.metadata["trial/computed"].value == len(tried)
+    assert re.search(r"totals +function +(partial|blocked)", lab.log(result))
     lab.run(defs)
     assert sorted(lab.calls + tried) == [1, 2, 3, 4]
 
@@ -158,3 +160,20 @@ def test_any_names_make_distinct_assets():
 def test_options_that_do_not_fit_are_refused(lab, options, message):
     with pytest.raises(orca.InputValidationError, match=message):
         lab.definitions(**options)
+
+
+def test_a_trial_on_a_misspelt_tag_calls_nothing(lab):
+    with pytest.raises(dg.Failure, match=r"'subjekt'.*\['subject', 'trial'\]"):
+        lab.run(lab.definitions(), settings={"where": {"subjekt": "a"}})
+    assert lab.calls == []
+
+
+def test_storage_options_come_from_the_environment_and_stay_out_of_the_run(lab, monkeypatch):
+    monkeypatch.setenv("LAB_KEY", "hunter2")
+    options = {"aws_secret_access_key": dg.EnvVar("LAB_KEY")}
+    resource = OrcaResource(store="prod", storage_options=options)
+    resolved = resource.process_config_and_initialize().override()
+    assert resolved.place.options == {"aws_secret_access_key": "hunter2"}
+    result = lab.run(lab.definitions(resource=resource))
+    snapshot = lab.instance.get_job_snapshot(result.dagster_run.job_snapshot_id)
+    assert "hunter2" not in lab.log(result) + dg.serialize_value(snapshot)

@@ -2,6 +2,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import dagster as dg
+import polars as pl
 import pytest
 
 import orca_core as orca
@@ -67,6 +68,28 @@ def test_the_sensor_tells_dagster_of_a_run_outside_it(lab, tick):
     lab.write(9)
     lab.pipeline().run()
     assert (tick(defs), lab.calls, tick(defs)) == ({None: EVERYTHING}, [], {})
+
+
+def test_the_sensor_follows_the_data_version_of_an_asset_that_feeds_a_source(lab, tick):
+    values = [1, 1, 2]
+
+    @dg.asset(key=["lab", "raw"])
+    def raw() -> dg.MaterializeResult[pl.DataFrame]:
+        x = values.pop(0)
+        rows = pl.DataFrame({"k": [0], "x": [x]})
+        return dg.MaterializeResult(value=rows, data_version=dg.DataVersion(str(x)))
+
+    with orca.Pipeline("lab", "store") as pipeline:
+        orca.DatasetSource(None, "fed", ["k"])
+    defs = dg.Definitions.merge(
+        build_definitions(pipeline, inputs={"fed": raw.key}),
+        dg.Definitions([raw], jobs=[dg.define_asset_job("all")]),
+    )
+    lab.run(defs, job="all")
+    for expected in ({}, {None: {"fed"}}):
+        lab.run(defs, "raw", job="all")
+        assert tick(defs) == expected
+    assert orca.Store("store").read("lab", "fed").rows() == [(0, 2)]
 
 
 def test_the_sensor_retries_failed_rows_once_and_then_waits_for_a_change(lab, tick):
