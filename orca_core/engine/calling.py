@@ -71,7 +71,9 @@ class Chunk:
         self._failures: dict[int, Failure] = {}
         self._interrupt: Callable[[], object] = lambda: None
         self._stopped = False
-        self._drained, self._spent, self._since = 0, 0.0, time.perf_counter()
+        self._drained, self._since = 0, time.perf_counter()
+        self._spent = 0.0
+        """The seconds of the calls since the last drain, where they are timed one by one."""
         self._draining = threading.Lock()
 
     def run(self) -> None:
@@ -101,8 +103,7 @@ class Chunk:
                 rows = pl.Series(self._order[start:end], dtype=INDEX)
             else:
                 rows = pl.int_range(start, end, dtype=INDEX, eager=True)
-            elapsed = now - self._since
-            deliver(self._encode(rows, values, self._spent or elapsed, elapsed))
+            deliver(self._encode(rows, values, self._spent or now - self._since))
             # Only now: rows that Ctrl-C catches on their way are handed over by the next drain.
             self._drained, self._spent, self._since = end, 0.0, now
 
@@ -226,7 +227,7 @@ class Chunk:
         self._order.extend(rows if self._caller.loop else ())
         self._values.extend(values)
 
-    def _encode(self, rows: pl.Series, values: list[Any], spent: float, elapsed: float) -> Done:
+    def _encode(self, rows: pl.Series, values: list[Any], spent: float) -> Done:
         """Check the values against their types and their files, and part the rows that fail."""
         outputs = []
         failed: dict[int, Failure] = {}
@@ -245,7 +246,7 @@ class Chunk:
             good = ~rows.is_in(list(failures))
             rows, files, *outputs = (series.filter(good) for series in (rows, files, *outputs))
         kept = self.files.digests(self._caller.watch.kept())
-        return Done(rows, outputs, files, spent / len(values), elapsed, failures, kept)
+        return Done(rows, outputs, files, spent / len(values), failures, kept)
 
 
 def _failure(error: BaseException) -> Failure:

@@ -59,7 +59,7 @@ class Calls:
         limit = resolve_concurrency(node.config, options.config)
         self._session = session = self._executor.open(node.function, job, limit)
         self._backlog = Backlog(node.config, self._patience(), session.width)
-        self._committer = Committer(cache, self._describe)
+        self._committer = Committer(cache, self._describe, session.serial)
         self._wake, self._closed = threading.Event(), False
         self.dispatcher = Dispatcher(
             session,

@@ -1,5 +1,6 @@
 """Making finished rows durable: in few commits, yet within a second."""
 
+import math
 import threading
 from collections.abc import Callable
 from functools import cached_property
@@ -17,10 +18,15 @@ _MOST_SECONDS, _MOST_BYTES = 0.8, 32 << 20
 
 
 class Committer:
-    """Holds finished rows until `commit`. `describe` says how they were made."""
+    """Holds finished rows until `commit`. `describe` says how they were made.
 
-    def __init__(self, cache: Cache, describe: Callable[[], Document]) -> None:
+    A `serial` session's next call may hold the GIL for an hour, and no thread could commit
+    meanwhile, so it commits dear rows itself before it goes on.
+    """
+
+    def __init__(self, cache: Cache, describe: Callable[[], Document], serial: bool) -> None:
         self._cache, self._describe = cache, describe
+        self._most_seconds = _MOST_SECONDS if serial else math.inf
         self._held: list[tuple[pl.Series, Done, float]] = []
         """Keys, results, and when the work on them began."""
         self._weight = 0
@@ -38,17 +44,15 @@ class Committer:
             self._record  # noqa: B018
 
     def accept(self, keys: pl.Series, done: Done) -> None:
-        """Take finished rows, and commit at once if much is at stake.
-
-        The next call may hold the GIL for an hour, and no other thread could commit meanwhile.
-        """
+        """Take finished rows, and commit at once if much is at stake."""
         with self._holding:
             if self._closed:  # a call that the run gave up on
                 return
-            self._held.append((keys, done, monotonic() - done.elapsed))
+            self._held.append((keys, done, monotonic() - done.seconds * len(keys)))
             self.accepted += len(keys)
             self._weight += _weight(done)
-            urgent = self._weight > _MOST_BYTES or monotonic() - self._held[0][2] > _MOST_SECONDS
+            age = monotonic() - self._held[0][2]
+            urgent = self._weight > _MOST_BYTES or age > self._most_seconds
         if urgent:
             self.commit()
 

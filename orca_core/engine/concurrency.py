@@ -11,8 +11,7 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 INTERRUPTIBLE = 0.1
-"""How long the main thread waits at a time. Polars' signal handler restarts a wait that has no
-timeout, so Ctrl-C would never end one."""
+"""How long the main thread waits at a time, since Ctrl-C may not end a wait that has no timeout."""
 
 
 async def together(*work: Coroutine[Any, Any, None]) -> None:
@@ -74,7 +73,8 @@ def in_daemon(work: Callable[[], None]) -> Future[None]:
 
     def run() -> None:
         try:
-            future.set_result(work())
+            work()
+            future.set_result(None)
         except BaseException as error:
             future.set_exception(error)
 

@@ -1,5 +1,6 @@
 """The threads that take chunks from a backlog and have an executor call them."""
 
+import signal
 import threading
 from collections.abc import Callable, Sequence
 from contextvars import copy_context
@@ -45,10 +46,10 @@ class Dispatcher:
         self._error: BaseException | None = None
 
     def submit(self, task: Task, *, inline: bool) -> None:
-        """Queue rows. With `inline`, a session that prefers it makes its calls within `wait`."""
+        """Queue rows. With `inline`, a serial session makes its calls within `wait`."""
         with self._lock:
             self._backlog.add(task if self._session.batches else replace(task, batch=None))
-            if self._lanes or not (inline and self._session.inline):
+            if self._lanes or not (inline and self._session.serial):
                 self._call_for_lane()
 
     def is_idle(self) -> bool:
@@ -61,6 +62,8 @@ class Dispatcher:
     def wait(self) -> None:
         """Return once nothing is left to call."""
         if not self._lanes:
+            # Polars' handler has the system resume a blocked call, which then outlasts Ctrl-C.
+            signal.siginterrupt(signal.SIGINT, True)
             self._work(self.is_idle)
         with self._lock:
             while not self.is_idle():

@@ -88,8 +88,6 @@ class Done:
     """For each of `rows`, the files that its result rests on."""
     seconds: float
     """The mean time per row."""
-    elapsed: float
-    """The time since the last report. Rows that overlap take less than their sum."""
     failures: dict[int, Failure] = field(default_factory=dict)
     kept: dict[str, str | None] = field(default_factory=dict)
     """The digests of files that were read once and kept, which count for every row."""

@@ -1,5 +1,6 @@
 """`async_execute`: one node or pod between channels that its caller made."""
 
+import asyncio
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -86,35 +87,56 @@ async def execute_pod(
     the tags of another, and with `same_columns` its data columns too.
     """
     ports = _Ports(inputs, output)
-    held: list[list[Frame]] = [[] for _ in inputs]
+    relays = [_Relay(chunks) for chunks in ports.inputs]
 
-    async def hold(side: int, everything: bool) -> None:
-        # Reading on while another input has yet to begin keeps a shared writer from blocking.
-        while (everything or not all(held)) and (
-            chunk := await anext(ports.inputs[side], None)
-        ) is not None:
-            held[side].append(chunk)
-
-    async def rest(side: int) -> Chunks:
-        while held[side]:
-            yield held[side].pop(0)
-        async for chunk in ports.inputs[side]:
-            yield chunk
-
-    try:
-        await together(*(hold(side, False) for side in range(len(inputs))))
-        if (known := next((chunks[0].layout() for chunks in held if chunks), None)) is None:
+    async def run() -> None:
+        layouts = [await relay.layout() for relay in relays]
+        if (known := next((each for each in layouts if each is not None), None)) is None:
             return
         empty = known if same_columns else replace(known, data={})
-        evaluation, node = prepare([chunks[0].layout() if chunks else empty for chunks in held])
+        evaluation, node = prepare([empty if each is None else each for each in layouts])
         if len(node.inputs) == len(inputs) and not any(parent.inputs for parent in node.inputs):
-            await _execute(evaluation, node, list(map(rest, range(len(inputs)))), ports.send)
+            await _execute(evaluation, node, [relay.chunks() for relay in relays], ports.send)
         else:  # the pod makes several nodes, such as a join and a function
-            await together(*(hold(side, True) for side in range(len(inputs))))
+            held = [[chunk async for chunk in relay.chunks()] for relay in relays]
             whole = [concat(chunks).sorted() if chunks else empty for chunks in held]
             await _send_all(*prepare(whole), ports.send)
+
+    try:
+        await together(run(), *(relay.pump() for relay in relays))
     finally:
         await output.close()
+
+
+class _Relay:
+    """Reads ahead until its chunks are wanted, so that a writer of several inputs cannot block."""
+
+    def __init__(self, source: Chunks) -> None:
+        self._source, self._wanted = source, False
+        self._queue: asyncio.Queue[Frame | None] = asyncio.Queue()
+        self._layout: Frame | None = None
+        self._begun = asyncio.Event()
+
+    async def pump(self) -> None:
+        async for chunk in self._source:
+            self._layout = chunk.layout() if self._layout is None else self._layout
+            self._begun.set()
+            self._queue.put_nowait(chunk)
+            if self._wanted:
+                await self._queue.join()
+        self._begun.set()
+        self._queue.put_nowait(None)
+
+    async def layout(self) -> Frame | None:
+        """That of the first chunk, or None if there is none."""
+        await self._begun.wait()
+        return self._layout
+
+    async def chunks(self) -> Chunks:
+        self._wanted = True
+        while (chunk := await self._queue.get()) is not None:
+            self._queue.task_done()
+            yield chunk
 
 
 async def _execute(evaluation: Evaluation, node: Node, inputs: list[Chunks], send: Send) -> None:

@@ -65,14 +65,16 @@ def rows_of(batch: Any, count: int) -> list[Any]:
         rows = batch.to_dicts()
     elif isinstance(batch, pl.Series):
         rows = batch.to_list()
-    elif isinstance(batch, str | bytes | Mapping | Set) or not isinstance(batch, Iterable):
+    elif hasattr(batch, "columns"):  # pandas, which iterates over its column names
+        rows = batch.to_dict("records")
+    elif getattr(batch, "ndim", None) == 1:
+        rows = batch.tolist()
+    elif isinstance(batch, Iterable) and not isinstance(batch, str | bytes | Mapping | Set):
+        rows = list(batch)
+    else:
         raise UnsupportedTypeError(
             f"A batch returned a {type(batch).__name__}. Return a list or an array of rows."
         )
-    elif getattr(batch, "columns", None) is not None:  # pandas, which iterates over its names
-        rows = batch.to_dict("records")
-    else:
-        rows = batch.tolist() if getattr(batch, "ndim", None) == 1 else list(batch)
     if len(rows) != count:
         raise ValueError(
             f"A batch of {count} rows returned {len(rows)} values. Return one per row."

@@ -32,10 +32,17 @@ class _Parcel(NamedTuple):
     body: bytes
 
 
-def pack(function: object, *, ignore: Collection[str] = (), extra: object = None) -> bytes:
+def pack(
+    function: object,
+    *,
+    ignore: Collection[str] = (),
+    extra: object = None,
+    theirs: Collection[str] = (),
+) -> bytes:
     """Pickle a function and `extra`, with the project's code, variables and secrets they use.
 
-    The result holds secrets: it is for a worker's memory, and must never be stored.
+    The variables in `theirs` keep the worker's values. The result holds secrets: it is for a
+    worker's memory, and must never be stored.
     """
     with unwatched():
         walk = survey(function, ignore, [extra])
@@ -59,7 +66,7 @@ def pack(function: object, *, ignore: Collection[str] = (), extra: object = None
         secrets.secret(name)
     known = secrets.revealed()
     names = walk.effects.variables | walk.effects.secrets | set(known.values())
-    variables = {name: os.environ.get(name) for name in names}
+    variables = {name: os.environ.get(name) for name in names if name not in theirs}
     code = frozenset(flow_of(reached.__code__).digest for reached in walk.functions)
     parcel = _Parcel(
         PYTHON,

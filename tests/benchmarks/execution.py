@@ -90,9 +90,7 @@ def main():
     print(
         f"| 2,000 async calls of 50 ms, 100 at once: time / ideal | {awaited:.2f} | 1.3 or less |"
     )
-    print(
-        f"| 1M cheap rows: async runner / sync runner | {streamed / synchronous:.2f} | 1.5 or less |"
-    )
+    print(f"| 1M cheap rows: async / sync runner | {streamed / synchronous:.2f} | 1.5 or less |")
 
 
 if __name__ == "__main__":

@@ -3,7 +3,6 @@
 import asyncio
 import os
 import threading
-from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
@@ -58,19 +57,22 @@ def test_errors_that_mean_something_to_python_fail_only_their_row(error):
 
 
 def test_an_argument_that_its_class_refuses_fails_only_its_row():
-    @dataclass
     class Odd:
-        n: int
+        def __init__(self, n):
+            self.n = n
 
-        def __post_init__(self):
-            if self.n == 40:
-                raise ValueError("not that one")
+    def load(n):
+        if n == 40:
+            raise ValueError("not that one")
+        return Odd(n)
+
+    orca.register_type(Odd, to_stored=lambda odd: odd.n, from_stored=load, stored_as=int)
 
     @orca.function_pod
     def unwrap(x: Odd) -> int:
         return x.n
 
-    assert failing(single(unwrap, [{"n": n} for n in range(60)]))["out"].computed == 59
+    assert failing(single(unwrap, map(Odd, range(60))))["out"].computed == 59
 
 
 @pytest.mark.parametrize(

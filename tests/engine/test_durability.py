@@ -13,7 +13,7 @@ import orca_core as orca
 from tests.engine.helpers import everywhere, noted, signal, single, until
 
 SCRIPT = """
-import os, signal, sys, time
+import os, signal, sys, threading
 import orca_core as orca
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -23,7 +23,7 @@ def work(x: int) -> int:
     print(x, file=open("calls.log", "a"))
     if x == 40 and not os.path.exists("stuck"):
         os.mkdir("stuck")
-        time.sleep(600)
+        threading.Event().wait()
     return x
 
 runner, executor = sys.argv[1], getattr(orca, sys.argv[2])
@@ -68,7 +68,10 @@ def test_ctrl_c_keeps_every_finished_row(python, how):
     ) as run:
         until("stuck")
         os.killpg(run.pid, signals.SIGINT)
-        assert run.communicate(timeout=30)[1].strip().endswith("KeyboardInterrupt")
+        try:
+            assert run.communicate(timeout=30)[1].strip().endswith("KeyboardInterrupt")
+        finally:
+            run.kill()
     assert noted() == list(range(41))
     python("script.py", "synchronous", "LocalExecutor")
     assert noted() == [40]
@@ -76,7 +79,7 @@ def test_ctrl_c_keeps_every_finished_row(python, how):
 
 def test_a_slow_result_is_stored_before_a_call_that_holds_the_gil(python):
     Path("script.py").write_text("""
-import ctypes, os, time
+import ctypes, os
 import orca_core as orca
 
 @orca.function_pod

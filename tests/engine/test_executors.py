@@ -180,6 +180,7 @@ def test_ray_grants_resources_and_keeps_a_gpu_worker_warm(cluster):
     def inspect(x: int) -> tuple[list[str], int]:
         import ray
 
+        assert os.environ["CUDA_VISIBLE_DEVICES"] == "0"
         return sorted(ray.get_runtime_context().get_assigned_resources()), os.getpid()
 
     out = single(

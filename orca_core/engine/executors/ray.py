@@ -84,6 +84,8 @@ def _lasting_thread() -> ThreadPoolExecutor:
 
 
 class _RaySession(RemoteSession):
+    worker_variables = ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES")
+
     def __init__(
         self, ray: Any, job: Job, workers: int, limit: int | None, options: Mapping[str, Any]
     ) -> None:

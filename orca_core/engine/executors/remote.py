@@ -82,6 +82,9 @@ def _call_thread() -> ThreadPoolExecutor:
 class RemoteSession(Session):
     """In the run: ships the job, and enforces the timeout by stopping the worker."""
 
+    worker_variables: tuple[str, ...] = ()
+    """Environment variables that each worker is given, and that the run's must not replace."""
+
     def __init__(self, job: Job, workers: int, limit: int | None) -> None:
         self.width = self.lanes = min(workers, limit or workers)
         if job.is_async:
@@ -90,7 +93,7 @@ class RemoteSession(Session):
         else:
             self.timeout = job.timeout
         rest = replace(job, function=print, concurrency=self.overlap)
-        payload = pack(job.function, ignore=job.ignore, extra=rest)
+        payload = pack(job.function, ignore=job.ignore, extra=rest, theirs=self.worker_variables)
         self.shipment = Shipment(secrets.token_hex(8), payload, os.getcwd())
         self._stopped = False
 

@@ -12,7 +12,7 @@ from orca_core.engine.job import Done, Job, TimedOut, Work
 
 Deliver = Callable[[Done], None]
 DEFAULT_CONCURRENCY = 16
-_MOST_ASYNC_LANES, _CHUNKS_TO_FILL = 64, 8
+_MOST_ASYNC_LANES, _CHUNKS_TO_FILL = 1024, 8
 
 
 class Session(ABC):
@@ -26,8 +26,8 @@ class Session(ABC):
     """How many calls of one chunk are meant to be."""
     timeout: float | None = None
     """The seconds that a chunk may take, which must then be a single call."""
-    inline = False
-    """Whether the calls are best made on the thread that waits for them."""
+    serial = False
+    """Whether calls are made one by one in this process, at best on the thread that waits."""
     batches = True
     """Whether a call can take many rows."""
 
@@ -59,7 +59,7 @@ class InProcessSession(Session):
             self.overlap = math.ceil(self.width / _CHUNKS_TO_FILL)
         else:
             self.width = self.lanes = limit or 1
-            self.timeout, self.inline = job.timeout, self.lanes == 1 and not route
+            self.timeout, self.serial = job.timeout, self.lanes == 1 and not route
         self.batches = route is None
         self._caller = Caller(replace(job, concurrency=self.width), route)
         self._open: dict[Chunk, Deliver] = {}

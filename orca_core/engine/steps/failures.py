@@ -9,7 +9,7 @@ from orca_core.engine.calls import Calls
 from orca_core.engine.job import Failure
 from orca_core.engine.run import Run
 from orca_core.functions.binding import Arguments
-from orca_core.graph.resolved import Resolved
+from orca_core.graph.resolved import ResolvedFunction
 from orca_core.model.display import printable
 from orca_core.model.frame import Frame
 from orca_core.model.indexing import INDEX
@@ -65,7 +65,7 @@ class Failures:
         stopped = [f"stopped early, since its first {GIVE_UP_AFTER} calls all failed"]
         return notes + stopped * self.stopped
 
-    def publish(self, run: Run, resolved: Resolved) -> str | None:
+    def publish(self, run: Run, resolved: ResolvedFunction) -> str | None:
         """Store the failed rows in place of the node's earlier ones, and give their snapshot."""
         node, address = resolved.node, run.address(resolved.node)
         if not self._failures:
@@ -74,6 +74,8 @@ class Failures:
             return None
         frame = self.frame()
         draft = Snapshot("", "errors", len(frame), "", resolved.pipeline_hash, describe(frame))
-        snapshot, _ = run.keep(node, replace(draft, table="errors"), own=Own(frame), frame=frame)
+        # The identity keeps the node's finished rows from being collected while it fails.
+        draft = replace(draft, table="errors", detail={"identity": resolved.code.hash})
+        snapshot, _ = run.keep(node, draft, own=Own(frame), frame=frame)
         run.publish(node, snapshot, None, [], "failures")
         return snapshot.id
