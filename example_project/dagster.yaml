@@ -1,2 +1,4 @@
 telemetry:
   enabled: false
+run_queue:
+  dequeue_interval_seconds: 1

@@ -13,8 +13,8 @@ from orca_dagster.markup import table
 FAILED_ROWS, REPRODUCIBLE = "no_failed_rows", "reproducible"
 _SAMPLE = 100
 _DESCRIPTIONS = {
-    FAILED_ROWS: "No row failed when the function last ran.",
-    REPRODUCIBLE: f"Calling the function again on up to {_SAMPLE} rows gives the stored results. "
+    FAILED_ROWS: "Passes if no row failed when the function last ran.",
+    REPRODUCIBLE: f"Passes if new calls on up to {_SAMPLE} rows give the stored results. "
     "It runs only when it is launched without the asset.",
 }
 

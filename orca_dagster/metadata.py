@@ -27,7 +27,7 @@ _LINE_WIDTH = 1000
 
 def counts(report: orca.NodeReport) -> Metadata:
     """What this run did. The UI plots the numbers over time."""
-    found: Metadata = {"dagster/row_count": report.rows}
+    found: Metadata = {"dagster/row_count": report.rows - report.failed}
     if report.kind == "function":
         found |= {"computed": report.computed, "cached": report.cached, "failed": report.failed}
         found["seconds_saved"] = round(float(report.seconds_saved), 2)

@@ -28,7 +28,7 @@ def test_skipped_rows_warn_until_they_are_fixed(lab):
     lab.write(1, -2, 3)
     check = evaluations(lab.run(defs))["scores", "no_failed_rows"]
     assert (check.passed, check.severity) == (False, dg.AssetCheckSeverity.WARN)
-    assert lab.totals() == {"a": 8}
+    assert (lab.totals(), lab.metadata("scores")["dagster/row_count"]) == ({"a": 8}, 2)
     lab.write(1, 2, 3)
     assert evaluations(lab.run(defs))["scores", "no_failed_rows"].passed
 

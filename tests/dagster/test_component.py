@@ -1,10 +1,12 @@
-import json
 import os
 import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 import orca_core as orca
+from orca_dagster import OrcaPipelineComponent
 
 PROJECT = {
     "pyproject.toml": """
@@ -61,7 +63,6 @@ def dg(*arguments):
         [programs / "dg", *arguments], capture_output=True, text=True, env=environment, timeout=200
     )
     assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
 
 
 def test_dg_checks_and_runs_a_pipeline_from_defs_yaml():
@@ -69,9 +70,23 @@ def test_dg_checks_and_runs_a_pipeline_from_defs_yaml():
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_text(content)
     dg("check", "yaml")
-    listed = json.loads(dg("list", "defs", "--json"))
-    assert "raw/orders" in {asset["asset_key"] for asset in listed["assets"]}
-    assert [schedule["name"] for schedule in listed["schedules"]] == ["shop_schedule"]
     Path("orders.csv").write_text("region,order,price\nnorth,1,5\nsouth,2,6\n")
     dg("launch", "--job", "shop_job", "--partition", "north")
     assert orca.Store("prod").read("shop", "regions")["price"].to_list() == [[5]]
+
+
+def test_attributes_become_options():
+    Path("orders.py").write_text(PROJECT["shop/orders.py"])
+    with pytest.MonkeyPatch.context() as patch:
+        patch.syspath_prepend(Path.cwd())
+        defs = OrcaPipelineComponent(
+            "orders:build",
+            translator="orca_dagster:OrcaTranslator",
+            producers={"orders": "raw/orders"},
+            cron_schedule="@daily",
+        ).build_defs(None)
+        with pytest.raises(orca.InputValidationError, match="a Pipeline is needed"):
+            OrcaPipelineComponent("orders:REGIONS").build_defs(None)
+    (producer,) = defs.resolve_assets_def(["shop", "orders"]).dependency_keys
+    assert producer.path == ["raw", "orders"]
+    assert defs.resolve_schedule_def("shop_schedule").cron_schedule == "@daily"

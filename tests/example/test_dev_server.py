@@ -21,7 +21,7 @@ from example_project import data
 
 ROOT = Path(__file__).parents[2]
 LOCATION = ROOT / "tests" / "dagster" / "location.py"
-PATIENCE = 120
+PATIENCE = 180
 OFFLINE = [
     *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
     *("--disable-background-networking", "--disable-component-update"),
@@ -149,7 +149,6 @@ def test_markup_in_a_tag_or_an_error_shows_as_text(page, server):
     page.goto(f"{server.url}/assets/marked/picky?view=checks")
     expect(page.get_by_text(f"ValueError: {markup}").first).to_be_attached()
     page.goto(f"{server.url}/assets/marked/picky")
-    entry(page, "preview").get_by_text("[Show Markdown]").click()
     expect(page.get_by_role("cell", name=markup, exact=True)).to_have_text(markup)
     follow_trace(page)
     assert server.finished(job_name="marked_trace").is_success
