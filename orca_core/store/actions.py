@@ -98,10 +98,17 @@ def from_commit(content: bytes) -> list[Action]:
     return [json.loads(line) for line in body.splitlines()]
 
 
-def to_checkpoint(actions: Sequence[Action]) -> bytes:
-    """A checkpoint's Parquet file."""
+def to_checkpoint(defined: Sequence[Action], files: dict[str, int]) -> bytes:
+    """A checkpoint's Parquet file, from a table's definition and the sizes of its files."""
     schema = {name: pl.Struct(fields) for name, fields in _CHECKPOINT.items()}
-    pl.DataFrame(actions, schema).write_parquet(buffer := io.BytesIO(), statistics=False)
+    paths, sizes = (
+        pl.Series([*files], dtype=pl.String),
+        pl.Series([*files.values()], dtype=pl.Int64),
+    )
+    added = pl.DataFrame([addition("", 0)], schema)[pl.zeros(len(files), pl.UInt32, eager=True)]
+    added = added.with_columns(pl.col("add").struct.with_fields(path=paths, size=sizes))
+    rows = pl.concat([pl.DataFrame(defined, schema), added], rechunk=True)
+    rows.write_parquet(buffer := io.BytesIO(), statistics=False)
     return buffer.getvalue()
 
 

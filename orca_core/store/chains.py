@@ -23,6 +23,8 @@ _TINY = 128
 """A segment of fewer rows costs more to open than to write again, so the next one absorbs it."""
 _SMALL = 32 * _TINY
 """Once tiny segments have added up, they absorb those of fewer rows than this as well."""
+_LARGE = 25_000
+"""Above this many rows, reading costs more per row than per step."""
 
 
 class Segment(NamedTuple):
@@ -50,7 +52,7 @@ class Chain:
         self.segments = list(segments)
         keys = [f"{folder}/{segment.file}" for segment in segments]
         # One scan costs less than two, unless it has to decode a large first segment's numbers.
-        apart = int(len(keys) == 1 or segments[0].added > _SMALL)
+        apart = int(len(keys) == 1 or segments[0].added > _LARGE)
         added = [read_file(bucket, keys[0], columns)] if apart else []
         self._marks: list[tuple[pl.Series, pl.Series]] = []
         if keys[apart:]:
@@ -103,10 +105,10 @@ class Chain:
         if depth == 1:
             return first
         ids = self._ids_after(depth)
-        if len(ids) == len(first) > _SMALL:
+        if len(ids) == len(first) > _LARGE:
             at = (ids != positions(len(ids))).arg_true()
             if len(at) < len(ids) // 16:  # a few edits, which leave most columns as they were
-                return pl.DataFrame([_patched(whole, ids, at) for whole in self._added])
+                return _patched(self._added, ids, at)
         return self._added.rechunk()[ids]
 
     def _ids_after(self, depth: int) -> pl.Series:
@@ -122,14 +124,19 @@ class Chain:
         return ids
 
 
-def _patched(added: pl.Series, ids: pl.Series, at: pl.Series) -> pl.Series:
-    """`added.gather(ids)`, given that `ids` differ from their positions only `at` these."""
-    old, new = added.gather(at), added.gather(ids.gather(at))
-    if not _differs([paths_included(old)], [paths_included(new)]).any():
-        return added.head(len(ids))
-    if added.dtype.is_numeric() or added.dtype == pl.String:
-        return added.head(len(ids)).scatter(at, new)
-    return added.rechunk().gather(ids)
+def _patched(added: pl.DataFrame, ids: pl.Series, at: pl.Series) -> pl.DataFrame:
+    """`added[ids]`, given that `ids` differ from their positions only `at` these."""
+
+    def patch(whole: pl.Series, old: pl.Series, new: pl.Series) -> pl.Series:
+        if (whole.dtype.is_integer() or whole.dtype == pl.String) and old.equals(new):
+            return whole.head(len(ids))
+        if whole.dtype.is_integer() or whole.dtype.is_float() or whole.dtype == pl.String:
+            return whole.head(len(ids)).scatter(at, new)
+        if not _differs([paths_included(old)], [paths_included(new)]).any():
+            return whole.head(len(ids))
+        return whole.rechunk().gather(ids)
+
+    return pl.DataFrame(list(map(patch, added, added[at], added[ids.gather(at)])))
 
 
 def whole_segment(table: pl.DataFrame) -> pl.DataFrame:

@@ -241,13 +241,12 @@ class DeltaLog:
         return True
 
     def _write_checkpoint(self) -> None:
-        state = actions.definition(self._id, self.schema)
-        state += starmap(actions.addition, self.files.items())
-        content = actions.to_checkpoint(state)
+        defined = actions.definition(self._id, self.schema)
+        content = actions.to_checkpoint(defined, self.files)
         self.bucket.put(self.log_key(self.version, "checkpoint.parquet"), content)
         tags = {"orcaChecksum": xxh3_128_hexdigest(content)}
         tags |= {} if self.files else {"orcaEmpty": "true"}
-        pointer = {"version": self.version, "size": len(state), "tags": tags}
+        pointer = {"version": self.version, "size": len(defined) + len(self.files), "tags": tags}
         self.bucket.put(self._pointer, json.dumps(pointer).encode())
 
 

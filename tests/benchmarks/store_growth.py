@@ -78,7 +78,7 @@ def fastest(action, *folders):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=200_000, help="for the size")
+    parser.add_argument("--rows", type=int, default=100_000, help="for the size")
     parser.add_argument("--small-rows", type=int, default=1000, help="for the small runs")
     parser.add_argument("--runs", type=int, default=1000)
     options = parser.parse_args()

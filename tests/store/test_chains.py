@@ -25,6 +25,7 @@ def table_of(rows):
 def test_every_state_of_a_chain_reads_back_exactly(monkeypatch, size, history, tiny):
     monkeypatch.setattr(chains, "_TINY", tiny)
     monkeypatch.setattr(chains, "_SMALL", 4 * tiny)
+    monkeypatch.setattr(chains, "_LARGE", 20)
     monkeypatch.setattr(chains, "_MAX_SEGMENTS", 5)
     bucket, rows = open_bucket(Place(MEMORY)), dict.fromkeys(range(size), 0.0)
     segments = [Segment(write_file(bucket, "t", whole_segment(table_of(rows)))[0], size, 0)]
