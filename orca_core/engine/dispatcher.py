@@ -35,7 +35,7 @@ class Dispatcher:
     ) -> None:
         self._session, self._arguments, self._backlog = session, arguments, backlog
         self._accept, self._on_idle = accept, on_idle
-        self._sizer = Sizer(session.lanes, session.overlap)
+        self._sizer = Sizer(session.lanes, session.overlap, session.chunk_seconds)
         self._context = copy_context()
         # The lock guards the backlog and all that follows.
         self._lock = threading.RLock()

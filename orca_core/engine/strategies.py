@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
+from time import monotonic
 
 from orca_core.engine.concurrency import in_thread, together
 from orca_core.engine.steps.function import FunctionStep
@@ -15,7 +16,9 @@ from orca_core.operators.kernel import Kernel, Strategy
 Chunks = AsyncIterator[Frame]
 """Rows as they arrive. It raises `Incomplete` in place of ending if some never will."""
 Send = Callable[[Frame], Awaitable[None]]
-_POLL = 0.05
+_POLL = 0.01
+_PAUSE_PER_ROW = 5e-6
+"""Finding the finished rows of a chunk is a join. This pause keeps that to a small share."""
 
 
 class Incomplete(Exception):
@@ -112,7 +115,7 @@ class Siblings:
                 keys = (await in_thread(step.resolved.binding.of, chunk, step.resolved.salt)).keys
                 for other in others:
                     while await in_thread(other.owes, keys):
-                        await asyncio.sleep(_POLL)
+                        await asyncio.sleep(_POLL * 5)
             return await in_thread(step.submit, chunk, tell)
 
 
@@ -141,6 +144,7 @@ async def stream_function(
         while item := await waiting.get():
             chunk, keys, rejected = item[0], item[1].keys, item[1].rejected
             while len(chunk):
+                await _pause(step, len(chunk) * _PAUSE_PER_ROW)
                 news.clear()
                 output, count, failed = await in_thread(step.finished, chunk, keys, rejected)
                 short |= failed and not skips
@@ -157,3 +161,10 @@ async def stream_function(
         await in_thread(step.stop)
     if short or (step.calls and step.calls.gave_up):
         raise Incomplete
+
+
+async def _pause(step: FunctionStep, seconds: float) -> None:
+    """Wait so long, or until the step's calls are over."""
+    end = monotonic() + seconds
+    while step.calls and not step.calls.is_over() and (left := end - monotonic()) > 0:
+        await asyncio.sleep(min(left, _POLL))

@@ -10,7 +10,7 @@ from orca_core.engine.job import Done
 from orca_core.model.frame import Column
 from orca_core.model.indexing import INDEX, positions
 
-_CHUNK_SECONDS, _CHUNK_ROWS = 0.2, 1 << 17
+_CHUNK_ROWS = 1 << 17
 _CHUNK_BYTES, _BYTES_IN_FLIGHT = 16 << 20, 128 << 20
 
 
@@ -65,8 +65,8 @@ class Task:
 class Sizer:
     """Sizes chunks by the time and the memory that earlier rows took."""
 
-    def __init__(self, lanes: int, overlap: int) -> None:
-        self._lanes, self._overlap = lanes, overlap
+    def __init__(self, lanes: int, overlap: int, seconds: float) -> None:
+        self._lanes, self._overlap, self._seconds = lanes, overlap, seconds
         self._bytes = min(_CHUNK_BYTES, _BYTES_IN_FLIGHT // lanes)
         self._by_time, self._by_bytes = 1, _CHUNK_ROWS
 
@@ -76,7 +76,7 @@ class Sizer:
         self._by_bytes = int(self._bytes / (argument_bytes / len(chunk) + returned + 1))
         # A few quick rows prove little, and a chunk of slow ones would leave other lanes idle.
         trusted = max(self._by_time, len(chunk) * (32 if self._lanes == 1 else 4))
-        self._by_time = int(min(_CHUNK_SECONDS * self._overlap / (done.seconds + 1e-9), trusted))
+        self._by_time = int(min(self._seconds * self._overlap / (done.seconds + 1e-9), trusted))
 
     def calls(self, task: Task) -> int:
         """How many of the calls of `task` make up its next chunk."""

@@ -47,7 +47,7 @@ def test_the_backoff_doubles_up_to_a_minute():
     ],
 )
 def test_chunks_are_sized_by_time_and_memory(seconds, row_bytes, lanes, expected):
-    sizer, chunk = Sizer(lanes, overlap=1), task(100)
+    sizer, chunk = Sizer(lanes, overlap=1, seconds=0.2), task(100)
     assert sizer.calls(task(10_000)) == 1
     sizer.measure(chunk, row_bytes * 100, Done(chunk.keys, [], chunk.keys, seconds))
     assert sizer.calls(task(10_000)) == pytest.approx(expected, abs=seconds == 0.01)

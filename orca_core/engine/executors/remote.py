@@ -82,6 +82,7 @@ def _call_thread() -> ThreadPoolExecutor:
 class RemoteSession(Session):
     """In the run: ships the job, and enforces the timeout by stopping the worker."""
 
+    chunk_seconds = 2.0
     worker_variables: tuple[str, ...] = ()
     """Environment variables that each worker is given, and that the run's must not replace."""
 

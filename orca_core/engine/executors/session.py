@@ -24,6 +24,8 @@ class Session(ABC):
     """How many chunks may be."""
     overlap = 1
     """How many calls of one chunk are meant to be."""
+    chunk_seconds = 0.2
+    """How long a chunk should take, given what it costs to start one."""
     timeout: float | None = None
     """The seconds that a chunk may take, which must then be a single call."""
     serial = False
