@@ -31,10 +31,9 @@ def build_definitions(
     """
     layout = Layout(pipeline, **options)
     job, status = materialise_job(layout), "RUNNING" if automate else "STOPPED"
-    has_functions = any(isinstance(node, orca.FunctionNode) for node in layout.nodes.values())
     return dg.Definitions(
         assets=assets_of(layout),
-        jobs=[job, *([verify_job(layout)] if has_functions else []), *audit_jobs(pipeline)],
+        jobs=[job, verify_job(layout), *audit_jobs(pipeline)],
         sensors=[change_sensor(layout, job, dg.DefaultSensorStatus[status])],
         schedules=[schedule(layout, job, cron_schedule, dg.DefaultScheduleStatus[status])]
         if cron_schedule

@@ -1,6 +1,6 @@
 """A pipeline's jobs: to materialise it, to verify it, and to ask where values come from."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import dagster as dg
@@ -8,7 +8,7 @@ import polars as pl
 from pydantic import Field
 
 import orca_core as orca
-from orca_dagster.checks import REPRODUCIBLE
+from orca_dagster.checks import REPRODUCIBLE, reproducible
 from orca_dagster.failures import reported
 from orca_dagster.layout import Layout
 from orca_dagster.markup import picture, table
@@ -34,22 +34,29 @@ class Cells(Rows):
 
 def materialise_job(layout: Layout) -> Any:
     """Brings the pipeline up to date."""
+    on_demand = (dg.AssetCheckKey(key, REPRODUCIBLE) for key in _functions(layout).values())
     return dg.define_asset_job(
         job_name(layout.pipeline.name, "job"),
-        layout.selection - _verifications(layout),
+        layout.selection - dg.AssetSelection.checks(*on_demand),
         description="Bring the pipeline up to date.",
         executor_def=dg.in_process_executor,
     )
 
 
-def verify_job(layout: Layout) -> Any:
-    """Runs the check `reproducible` of every function."""
-    return dg.define_asset_job(
-        job_name(layout.pipeline.name, "verify"),
-        _verifications(layout),
-        description="Call each function again on a sample, and compare with the stored results.",
-        executor_def=dg.in_process_executor,
-    )
+def verify_job(layout: Layout) -> dg.JobDefinition:
+    """Evaluates every check `reproducible`. An asset job would slow each load of the code."""
+    name = job_name(layout.pipeline.name, "verify")
+
+    @dg.op(name=f"{name}_op", required_resource_keys={RESOURCE_KEY}, out={})
+    def verify(context: dg.OpExecutionContext) -> Iterator[dg.AssetCheckEvaluation]:
+        """Call each function again on a sample, and compare with the stored results."""
+        store = getattr(context.resources, RESOURCE_KEY).override()
+        for label, key in _functions(layout).items():
+            with reported():
+                check = reproducible(key, layout.pipeline, label, store)
+            yield check
+
+    return _job(name, verify.alias("verify"), verify.description)
 
 
 def audit_jobs(pipeline: orca.Pipeline) -> list[dg.JobDefinition]:
@@ -94,14 +101,17 @@ def _question(
         with reported():
             context.add_output_metadata(answer(store, schema(**context.op_config)))
 
-    @dg.job(name=name, description=answer.__doc__, executor_def=dg.in_process_executor)
+    return _job(name, ask.alias(answer.__name__), answer.__doc__)
+
+
+def _job(name: str, step: Callable[[], object], description: str | None) -> dg.JobDefinition:
+    @dg.job(name=name, description=description, executor_def=dg.in_process_executor)
     def job() -> None:
-        ask.alias(answer.__name__)()
+        step()
 
     return job
 
 
-def _verifications(layout: Layout) -> dg.AssetSelection:
-    functions = (n for n in layout.nodes.values() if isinstance(n, orca.FunctionNode))
-    keys = (dg.AssetCheckKey(layout.keys[node.label], REPRODUCIBLE) for node in functions)
-    return dg.AssetSelection.checks(*keys)
+def _functions(layout: Layout) -> dict[str, dg.AssetKey]:
+    nodes = layout.nodes.items()
+    return {label: layout.keys[label] for label, n in nodes if isinstance(n, orca.FunctionNode)}

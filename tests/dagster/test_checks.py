@@ -57,7 +57,14 @@ def test_reproducibility_is_checked_on_demand_only(lab):
     result = lab.run(defs, job="lab_verify")
     passed = {label: check.passed for (label, _), check in evaluations(result).items()}
     assert passed == {"scores": True, "totals": True, "noisy": False}
-    assert lab.materialised(result) == []
+    key = dg.AssetCheckKey(dg.AssetKey(["lab", "noisy"]), "reproducible")
+    assert lab.instance.get_latest_asset_check_evaluation_record(key).run_id == result.run_id
+    alone = everything.get_subset(asset_selection=set(), asset_check_selection={key})
+    result = alone.execute_in_process(instance=lab.instance)
+    assert (list(evaluations(result)), lab.materialised(result)) == (
+        [("noisy", "reproducible")],
+        [],
+    )
 
 
 @pytest.mark.parametrize("raiser", ["function", "operator"])
