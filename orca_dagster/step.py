@@ -123,11 +123,10 @@ class Step:
         if report.snapshot is None or report.data_version is None:
             return self._trial(report)
         rows = orca.Published(self._store, report.snapshot)
-        return dg.MaterializeResult(
-            value=rows,
-            metadata=metadata.counts(report) | self._description(rows, report),
-            data_version=dg.DataVersion(report.data_version),
-        )
+        # A result's own metadata would be logged twice: with the output and with the asset.
+        shown = metadata.counts(report) | self._description(rows, report)
+        self._context.add_asset_metadata(shown, self._key)
+        return dg.MaterializeResult(value=rows, data_version=dg.DataVersion(report.data_version))
 
     def _trial(self, report: orca.NodeReport) -> dg.AssetObservation:
         """Nothing was published, so Dagster skips the steps downstream: try their nodes here."""
