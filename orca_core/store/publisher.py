@@ -10,7 +10,7 @@ import polars as pl
 from orca_core.hashing.columns import digest_rows, sum_hashes
 from orca_core.hashing.values import hex_of
 from orca_core.model.file_columns import paths_included
-from orca_core.model.frame import Frame
+from orca_core.model.frame import Frame, concat
 from orca_core.store.bucket import Bucket
 from orca_core.store.chains import Chain, Difference, Segment, compare, whole_segment
 from orca_core.store.delta import DeltaLog
@@ -23,7 +23,7 @@ from orca_core.store.snapshots import Snapshot, snapshot_key
 
 @dataclass(frozen=True)
 class Change:
-    """How a snapshot's records differ from those of the one before."""
+    """How a source's records differ from those of the one before."""
 
     new: int
     changed: int
@@ -90,10 +90,13 @@ class Publisher:
             self._replay.release(previous)
         if previous and chain and difference:
             gone = self._replay.own_of(previous, chain.table[difference.removed]).frame
-            came = own.frame.take(difference.added)
-            row_sum = (int(previous.row_sum, 16) - gone.row_sum() + came.row_sum()) % 2**128
-            changed = came.identities().is_in(gone.identities().implode()).sum()
-            change = Change(len(came) - int(changed), int(changed), len(gone) - int(changed))
+            moved, count = concat([gone, own.frame.take(difference.added)]), len(gone)
+            digests = moved.row_digests()
+            gained = sum_hashes(digests[count:]) - sum_hashes(digests[:count])
+            row_sum = (int(previous.row_sum, 16) + gained) % 2**128
+            if draft.kind == "source":
+                changed = len(moved) - moved.identities().n_unique()
+                change = Change(len(moved) - count - changed, changed, count - changed)
         else:
             row_sum = own.frame.row_sum()
         snapshot = _named(draft, own.frame, table, row_sum)

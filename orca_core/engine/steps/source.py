@@ -1,5 +1,6 @@
 """Root and derived sources."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from orca_core.engine.file_checks import FileCheck
@@ -97,11 +98,26 @@ class DerivedStep:
         if head and previous and head.recipe == recipe:
             return replace(settled(node, previous, previous), causes=head.causes)
         frame = as_source(self._replay.frame(origin.id), node.source_id)
-        if run.address(node) and not run.options.dry:
+        if not run.address(node) or run.options.dry:
+            return self._keep(origin, frame, inputs, recipe, previous)
+        folder = derived_folder(node.pipeline or "", node.source_id)
+        with run.turn(node, folder):  # two runs must not each win one of the table and the head
             if previous:  # after a crash from here on, the table may be ahead of the head
                 run.publish(node, previous, None, [])
-            folder = derived_folder(node.pipeline or "", node.source_id)
             run.publisher.later(lambda: write_derived(run.replay.bucket, folder, frame))
+            outcome = self._keep(origin, frame, inputs, recipe, previous)
+            run.publisher.wait()
+        return outcome
+
+    def _keep(
+        self,
+        origin: Snapshot,
+        frame: Frame,
+        inputs: Sequence[Settled],
+        recipe: str,
+        previous: Snapshot | None,
+    ) -> Settled:
+        run, node = self._run, self._node
         if self._replay is not run.replay:  # another store's snapshots cannot be replayed here
             frame = frame.map_columns(lambda _, column: column.loaded())
             draft = replace(_draft(self.resolved, frame), notes={"version": origin.id})
