@@ -13,7 +13,7 @@ dev: .venv/.example
 	$(BIN)/dagster dev
 
 test: lint
-	env -u DAGSTER_HOME $(BIN)/pytest -n 2 --dist worksteal
+	env -u DAGSTER_HOME $(BIN)/pytest -n 2 --dist loadfile
 
 lint: .venv/.dev
 	$(BIN)/ruff check

@@ -36,14 +36,25 @@ INSIDE = "store://"
 
 
 def write_file(
-    bucket: Bucket, folder: str, rows: pl.DataFrame, number: int | None = None
+    bucket: Bucket,
+    folder: str,
+    rows: pl.DataFrame,
+    number: int | None = None,
+    *,
+    dense: bool = False,
 ) -> tuple[str, int]:
-    """Write rows under a number, by default random, and their checksum. Gives name and size."""
+    """Write rows under a number, by default random, and their checksum. Gives name and size.
+
+    `dense` rows seldom compress, so they get the codec that gives up soonest.
+    """
     for column in rows.get_columns() if rows.estimated_size() > MAX_VALUE_BYTES else ():
         _refuse_huge(column, bucket.location(folder))
     buffer = io.BytesIO()
     rows = _moved(rows, partial(to_inside, bucket))
-    rows.write_parquet(buffer, compression="zstd", compression_level=1, statistics=False)
+    if dense:
+        rows.write_parquet(buffer, compression="snappy", statistics=False)
+    else:
+        rows.write_parquet(buffer, compression="zstd", compression_level=1, statistics=False)
     content = buffer.getbuffer()
     number = secrets.randbits(32) if number is None else number
     name = f"{number:08x}-{xxh3_128_hexdigest(content)}.parquet"

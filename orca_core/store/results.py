@@ -13,7 +13,7 @@ from orca_core.hashing.columns import join_words, split_words
 from orca_core.model.file_columns import FILE
 from orca_core.model.types import Type
 from orca_core.store.bucket import Bucket, safe_name
-from orca_core.store.delta import DeltaLog, read_file, write_file
+from orca_core.store.delta import DeltaLog, read_files, write_file
 from orca_core.store.layouts import stored_names
 from orca_core.store.values import REFERENCE, Loader, is_kept_apart, write_values
 
@@ -69,7 +69,8 @@ class Results:
             for at, (name, type_) in enumerate(self._types.items())
             if is_kept_apart(type_)
         }
-        self._keys: dict[str, pl.Series] = {}
+        self._keys: dict[tuple[str, ...], pl.Series] = {}
+        """The keys of the files that were searched, in the groups in which they were read."""
         self._cleared: set[str] | None = None
         """Files that cannot hold a rival: every look-up has searched them, or they are our own."""
         self._lock = threading.RLock()
@@ -91,7 +92,7 @@ class Results:
         with self._lock:
             found = self._find(keys, holds, set())
             if self._cleared is None:
-                self._cleared = set(self._keys)
+                self._cleared = set(self._log.files)
             return found
 
     def commit(self, rows: pl.DataFrame, holds: Holds) -> pl.DataFrame:
@@ -119,7 +120,7 @@ class Results:
                 )
                 file = file or write_file(self.bucket, self.folder, stored)
                 if self._log.try_commit(stored.schema, dict([file])):
-                    self._keys[file[0]] = rows[KEY]
+                    self._keys[file[:1]] = rows[KEY]
                     cleared.add(file[0])
                     self._compact()
                     break
@@ -134,7 +135,7 @@ class Results:
 
     def _find(self, keys: pl.Series, holds: Holds, seen: set[str]) -> pl.DataFrame:
         found = self._log.read(
-            lambda names: [self._matches(name, keys) for name in names if name not in seen]
+            lambda names: [self._matches(group, keys) for group in self._grouped(set(names) - seen)]
         )
         if not (parts := [part for part in found if part is not None]):
             return self.schema.to_frame()
@@ -144,16 +145,26 @@ class Results:
             rows = rows.sort(GENERATION, EXECUTION).unique(KEY, keep="last")
         return rows.select(self.schema.names())
 
-    def _matches(self, name: str, keys: pl.Series) -> pl.DataFrame | None:
-        if name not in self._keys:
-            stored = read_file(self.bucket, self._log.key(name), [KEY])
-            self._keys[name] = key_from_stored(stored.to_series())
-        held = self._keys[name]
+    def _grouped(self, names: set[str]) -> list[tuple[str, ...]]:
+        """Files as they are best read: small ones together, since a scan costs more than one."""
+        groups = []
+        for group in self._keys:
+            if names.issuperset(group):
+                groups.append(group)
+                names.difference_update(group)
+        small = tuple(name for name in names if self._log.files[name] < _SMALL_FILE)
+        return [*groups, *((name,) for name in names.difference(small)), *filter(None, [small])]
+
+    def _matches(self, group: tuple[str, ...], keys: pl.Series) -> pl.DataFrame | None:
+        files = [self._log.key(name) for name in group]
+        if group not in self._keys:
+            self._keys[group] = key_from_stored(read_files(self.bucket, files, [KEY]).to_series())
+        held = self._keys[group]
         if len(held) * 4 < len(keys):  # a set is built of the argument, so that is the small side
             keys = keys.filter(keys.is_in(held.implode()))
         if not (wanted := held.is_in(keys.implode())).any():
             return None
-        return read_file(self.bucket, self._log.key(name)).with_columns(held).filter(wanted)
+        return read_files(self.bucket, files).with_columns(held).filter(wanted)
 
     def _compact(self) -> None:
         """Merge small files once there are many: all but the largest, unless they outweigh it."""
@@ -164,16 +175,15 @@ class Results:
             small.pop()
         names = [name for _, name in small]
         try:
-            rows = pl.concat(read_file(self.bucket, self._log.key(name)) for name in names)
+            rows = read_files(self.bucket, [self._log.key(name) for name in names])
         except DamagedStoreError:
             if set(names) <= DeltaLog(self.bucket, self.folder).refresh().files.keys():
                 raise
             return  # another writer has merged them
         merged, size = write_file(self.bucket, self.folder, rows)
         if self._log.try_commit(None, {merged: size}, names):
-            self._keys[merged] = key_from_stored(rows[KEY])
+            self._keys = {g: keys for g, keys in self._keys.items() if not set(g) & set(names)}
             for name in names:
-                self._keys.pop(name, None)
                 self.bucket.delete(self._log.key(name))
         elif merged not in self._log.refresh().files:
             self.bucket.delete(self._log.key(merged))

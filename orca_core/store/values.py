@@ -27,7 +27,9 @@ def write_values(log: DeltaLog, values: pl.Series) -> pl.Series:
     for at in range(0, len(values), step):
         part = values.slice(at, step).to_frame("value")
         numbers = positions(len(part)).cast(pl.Int32)
-        name, added[name] = write_file(log.bucket, log.folder, part.with_columns(row=numbers))
+        name, added[name] = write_file(
+            log.bucket, log.folder, part.with_columns(row=numbers), dense=True
+        )
         files.append(repeated(log.key(name), len(part), pl.String))
         rows.append(numbers)
     log.commit(pl.Schema({"value": values.dtype, "row": pl.Int32()}), added)
