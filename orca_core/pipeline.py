@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from orca_core.audit.adoption import adopt
+from orca_core.audit.arguments import check
 from orca_core.audit.certificate import Certificate
 from orca_core.audit.diff import Diff
 from orca_core.audit.impact import Impact
@@ -70,6 +71,7 @@ class Pipeline(PersistentTracker):
             raise InputValidationError(
                 f"A pipeline's name is text that is not empty, not {name!r}."
             )
+        check(config=config)
         super().__init__()
         self.name, self.store, self.config = name, as_store(store), config or PipelineConfig()
         self.function_database = None if function_database is None else as_store(function_database)
@@ -131,6 +133,7 @@ class Pipeline(PersistentTracker):
         names the snapshots of some inputs. `store` stands in for the pipeline's own. Steps that
         share a `run_id` are recorded as one run.
         """
+        check(where=where, config=config)
         options = RunOptions(
             config or self.config,
             workers,
@@ -157,7 +160,7 @@ class Pipeline(PersistentTracker):
 
     def trace(
         self,
-        label: str,
+        label: str | Stream,
         *,
         where: Where | None = None,
         column: str | None = None,
@@ -165,18 +168,18 @@ class Pipeline(PersistentTracker):
         store: Store | Location | None = None,
     ) -> Trace:
         """The source cells behind a node's published rows. See `Provenance.trace`."""
-        return self._provenance(store).trace(label, where=where, column=column, run=run)
+        return self._provenance(store).trace(_label_of(label), where=where, column=column, run=run)
 
     def impact(
         self,
-        label: str,
+        label: str | Stream,
         *,
         where: Where | None = None,
         column: str | None = None,
         store: Store | Location | None = None,
     ) -> Impact:
         """The published rows that rest on some rows of a node. See `Provenance.impact`."""
-        return self._provenance(store).impact(label, where=where, column=column)
+        return self._provenance(store).impact(_label_of(label), where=where, column=column)
 
     def diff(
         self,
@@ -202,6 +205,7 @@ class Pipeline(PersistentTracker):
         `sample` calls each function on only so many rows, drawn by `seed`. `equivalence` gives a
         measure for functions that are not deterministic, by label or name. Nothing is written.
         """
+        check(equivalence=equivalence)
         check_measures(equivalence or {}, self.nodes)
         evaluation = self._evaluation(targets, RunOptions(self.config, dry=True), store)
         return verify(evaluation, sample, equivalence or {}, seed)
@@ -212,14 +216,14 @@ class Pipeline(PersistentTracker):
 
     def published(
         self,
-        label: str,
+        label: str | Stream,
         *,
         store: Store | Location | None = None,
         partition: Partition | str | None = None,
     ) -> Published:
         """What a node last published, whole or for one partition. It runs nothing."""
         key = partition.key if isinstance(partition, Partition) else partition
-        return Published.at(as_store(store or self.store), self.name, label, key)
+        return Published.at(as_store(store or self.store), self.name, _label_of(label), key)
 
     def outdated(
         self, *, partition: Partition | None = None, store: Store | Location | None = None
@@ -236,13 +240,13 @@ class Pipeline(PersistentTracker):
         local = partitioned_by(tag, nodes.values())
         return [label for label, node in nodes.items() if node in local]
 
-    def adopt(self, label: str, *, store: Store | Location | None = None) -> bool:
+    def adopt(self, label: str | Stream, *, store: Store | Location | None = None) -> bool:
         """Let the results behind a node's published rows count for its code as it is now.
 
         Gives False if they already did.
         """
         home = as_store(store or self.store)
-        node = self.slot(label).node
+        node = self.slot(_label_of(label)).node
         return adopt(node, home, self.function_database or home)
 
     def __repr__(self) -> str:
@@ -267,6 +271,11 @@ class Pipeline(PersistentTracker):
     def _evaluation(
         self, targets: Targets, options: RunOptions, store: Store | Location | None = None
     ) -> Evaluation:
+        check(partition=options.partition)
+        if not self.slots:
+            raise InputValidationError(
+                f"Pipeline {self.name!r} has no nodes. Declare them in a `with pipeline:` block."
+            )
         if targets is None:
             targets = (
                 self.partitioned_by(options.partition.tag) if options.partition else self.slots
@@ -275,6 +284,13 @@ class Pipeline(PersistentTracker):
                 raise InputValidationError(
                     f"No source of {self.name!r} has the tag {options.partition.tag!r}."
                 )
-        chosen = [targets] if isinstance(targets, str | Stream) else targets
-        slots = [self.slot(each if isinstance(each, str) else each.label) for each in chosen]
+        if isinstance(targets, str | Stream) or not isinstance(targets, Iterable):
+            targets = [targets]
+        slots = [self.slot(_label_of(each)) for each in targets]
         return prepare(slots, options, self, store=None if store is None else as_store(store))[0]
+
+
+def _label_of(node: str | Stream) -> str:
+    label = node.label if isinstance(node, Stream) else node
+    check(label=label)
+    return label

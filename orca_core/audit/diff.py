@@ -115,7 +115,9 @@ def _values(rows: Frame | None, column: str | None, count: int) -> pl.Series:
 
 def _example(change: Mapping[str, Any]) -> list[str]:
     column, causes = change["column"], change["causes"]
-    values = " → ".join(printable(change[side] or "null", 24) for side in ("before", "after"))
+    before, after = (printable(change[side] or "null", 24) for side in ("before", "after"))
+    # An edited file keeps its path, and long values may differ only in what is cut off.
+    values = "changed" if before == after else f"{before} → {after}"
     what = change["change"] if column is None else f"{column}: {values}"
     return [
         f"{change['node']}[{printable(change['tags'], 80)}]  {what}",

@@ -6,7 +6,7 @@ import polars as pl
 
 from orca_core.audit.cells import Cells
 from orca_core.audit.lineage import Lineage, Place, made_columns, name_of, names
-from orca_core.audit.text import tag_text
+from orca_core.audit.text import tag_text, unmatched
 from orca_core.model.display import Table, Tabular, counted
 from orca_core.model.indexing import positions
 from orca_core.model.selection import Where, matches
@@ -33,6 +33,7 @@ class Impact(Tabular):
         columns = [name for _, name in lineage.chosen(snapshot, column)] if column else None
         self.rows = int(matches(self._cells.frame(snapshot.id), where).sum())
         """How many rows were followed."""
+        self._notes = [] if self.rows else unmatched(self._cells.frame(snapshot.id), where)
         seeds = [
             self._cells.held(
                 [(each.id, name) for name in columns or names(each)],
@@ -92,7 +93,7 @@ class Impact(Tabular):
             for address, (each, found) in self._found.items()
         ]
         title = f"Impact of {counted(self.rows, 'row')} of {self.label!r}"
-        return title, ["pipeline", "node", "affected", "of", "columns"], rows, []
+        return title, ["pipeline", "node", "affected", "of", "columns"], rows, self._notes
 
 
 def _versions(lineage: Lineage, start: Snapshot, others: list[Snapshot]) -> Iterator[Snapshot]:

@@ -4,6 +4,7 @@ from collections.abc import Hashable, Iterator
 from functools import cache
 from typing import Any
 
+from orca_core.audit.arguments import check
 from orca_core.audit.diff import Diff
 from orca_core.audit.impact import Impact
 from orca_core.audit.lineage import Lineage, made_columns, name_of
@@ -30,6 +31,7 @@ class Provenance:
     """What a store has recorded of the pipeline with this name. It runs and writes nothing."""
 
     def __init__(self, pipeline: str, store: Store | Location | None = None) -> None:
+        check(pipeline=pipeline)
         self.pipeline, self.store = pipeline, as_store(store)
 
     def trace(
@@ -44,6 +46,7 @@ class Provenance:
 
         It follows every data column, or only `column`.
         """
+        check(label=label, where=where, column=column)
         lineage, run_id = self._lineage(), None if run is None else _id_of(run)
         snapshot = self.store.snapshot(self.pipeline, label, lineage.replay, run_id)
         return Trace(lineage, label, snapshot, where, column, cache(self._labels))
@@ -52,6 +55,7 @@ class Provenance:
         self, label: str, *, where: Where | None = None, column: str | None = None
     ) -> Impact:
         """The published rows, of any pipeline, that rest on a node's rows that match `where`."""
+        check(label=label, where=where, column=column)
         lineage = self._lineage()
         snapshot = self.store.snapshot(self.pipeline, label, lineage.replay)
         return Impact(lineage, label, snapshot, where, column, published(self.store, lineage))
@@ -186,4 +190,5 @@ def _publications(store: Store) -> list[tuple[str, str, str]]:
 
 
 def _id_of(run: RunRef) -> str:
+    check(run=run)
     return run if isinstance(run, str) else run.run_id

@@ -6,6 +6,7 @@ from orca_core.model.display import Figure, Table, counted, printable
 from orca_core.model.frame import Column, Frame
 from orca_core.model.indexing import repeated
 from orca_core.model.records import as_text
+from orca_core.model.selection import Where, listed, matches
 
 
 def spelled(column: Column) -> pl.Series:
@@ -20,6 +21,18 @@ def tag_text(frame: Frame) -> pl.Series:
     if not parts:
         return repeated("", len(frame), pl.String)
     return pl.select(pl.concat_str(parts, separator=",")).to_series()
+
+
+def unmatched(frame: Frame, where: Where | None) -> list[str]:
+    """A line for each entry of `where` that no row has, with some values that rows do have."""
+    lines = []
+    for name, wanted in (where or {}).items():
+        if len(frame) and not matches(frame, {name: wanted}).any():
+            some = spelled(frame.slice(0, 100).column(name)).unique(maintain_order=True).head(5)
+            examples = ", ".join(printable(repr(each), 40) for each in some)
+            asked = " or ".join(map(repr, listed(wanted)))
+            lines.append(f"No row's {name!r} is {asked}. It has values such as {examples}.")
+    return lines
 
 
 def table_from(title: str, rows: pl.DataFrame, total: int, widest: int | None) -> Table:

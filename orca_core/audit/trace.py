@@ -11,7 +11,7 @@ from orca_core.audit.cells import Cells
 from orca_core.audit.executions import Execution, Outcomes
 from orca_core.audit.lineage import Lineage, made_columns, name_of, names
 from orca_core.audit.picture import Box, draw
-from orca_core.audit.text import spelled, tag_text
+from orca_core.audit.text import spelled, tag_text, unmatched
 from orca_core.model.display import counted, printable, text_table
 from orca_core.model.frame import Frame
 from orca_core.model.indexing import INDEX
@@ -39,7 +39,7 @@ class Trace:
         labels: Callable[[], Mapping[str, str]],
     ) -> None:
         self.label, self._snapshot, self._labels = label, snapshot, labels
-        self._lineage, self._replay = lineage, lineage.replay
+        self._lineage, self._replay, self._where = lineage, lineage.replay, where
         self._places = lineage.chosen(snapshot, column)
         self._cells = Cells(lineage, {name for _, name in lineage.closure(self._places)})
         self._rows = matches(self._cells.frame(snapshot.id), where).arg_true()
@@ -101,6 +101,8 @@ class Trace:
 
     def __repr__(self) -> str:
         title = f"Trace of {counted(self.rows, 'row')} of {self.label!r}"
+        if not self.rows:
+            return "\n".join([title, *unmatched(self._cells.frame(self._snapshot.id), self._where)])
         result = {self._snapshot.id: {name: self._rows for _, name in self._places}}
         tree = list(islice(_drawn(self._branches(result), ""), _LINES + 1))
         lines = [title, *tree[:_LINES], *["… to_polars() has every cell"] * (len(tree) > _LINES)]

@@ -6,12 +6,13 @@ import json
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import fields, is_dataclass
+from pathlib import Path
 from typing import NoReturn
 
 import click
 
 import orca_core as orca
-from orca_core.errors import NotFoundError, choices
+from orca_core.errors import InputValidationError, NotFoundError, choices
 from orca_core.model.display import printable
 
 NEGATIVE, MISTAKE, FAULT, INTERRUPTED = 1, 2, 3, 130
@@ -74,6 +75,26 @@ def plain(value: object) -> object:
     return value.hex() if isinstance(value, bytes) else str(value)
 
 
+def require_suffix(path: str | None, suffix: str) -> None:
+    """Refuse to write a file under a name that promises another format."""
+    if path and not path.endswith(suffix):
+        raise InputValidationError(f"{path!r} should end in {suffix}.")
+
+
+def destination(path: str) -> Path:
+    """A file to write, in a folder that exists."""
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    return Path(path)
+
+
+def save(text: str, path: str | None) -> None:
+    """Write a document to `path`, or else print it."""
+    if path:
+        destination(path).write_text(text, "utf-8")
+    else:
+        click.echo(text)
+
+
 def fail(message: str, code: int) -> NoReturn:
     """End with a message that cannot drive the terminal."""
     click.echo("Error: " + "\n".join(map(printable, message.split("\n"))), err=True)
@@ -102,7 +123,7 @@ def find_node(store: orca.Store, name: str) -> tuple[str, str]:
     if len(found) > 1:
         raise NotFoundError(f"Several pipelines have a node {name!r}. Name one of {sorted(found)}.")
     if not found:
-        raise NotFoundError(f"The store has no node {name!r}. {choices(name, sorted(known))}")
+        raise NotFoundError(f"No node {name!r} has published rows. {choices(name, sorted(known))}")
     return known[found[0]]
 
 

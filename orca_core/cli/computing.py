@@ -18,6 +18,8 @@ from orca_core.cli.common import (
     finish,
     json_option,
     pairs,
+    require_suffix,
+    save,
     store_option,
     where_option,
 )
@@ -114,15 +116,16 @@ def verify(
         text = "\n".join(map(printable, problems)) or "The store agrees with the certificate."
         emit(as_json, lambda: text, lambda: {"ok": not problems, "problems": problems})
         return finish(not problems)
+    require_suffix(output, ".json")
     pipeline = load_pipeline(code)
     measures = {label: load(named[-1]) for label, named in equivalence.items()}
     with users_code("Verifying"):
         certificate = pipeline.verify(
             targets or None, sample=sample, equivalence=measures, seed=seed, store=store
         )
-    if output:
-        Path(output).write_text(certificate.to_json())
     click.echo(certificate.to_json() if as_json else certificate)
+    if output:
+        save(certificate.to_json(), output)
     return finish(certificate.ok)
 
 

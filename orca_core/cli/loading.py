@@ -33,6 +33,8 @@ def load(code: str) -> Any:
     """The module, or the object in it, that `file.py:name` or `module:name` names."""
     where, colon, name = code.rpartition(":")
     where, name = (where, name) if colon and name.isidentifier() else (code, "")
+    if not where.endswith(".py") and ("/" in where or not all(where.split("."))):
+        raise InputValidationError(f"{where!r} is no .py file or module, as lab.py or my.lab are.")
     with users_code(f"Loading {code}", always=True):
         module = _import_file(Path(where)) if where.endswith(".py") else _import(where, os.getcwd())
     if name and not hasattr(module, name):
@@ -45,6 +47,10 @@ def _import_file(path: Path) -> ModuleType:
     """Import under the name that the rest of the project uses, so that it is loaded only once."""
     if not path.is_file():
         raise NotFoundError(f"There is no file {path}.")
+    if "." in path.stem:
+        raise InputValidationError(
+            f"Python cannot import {path}. Give it a name with only one dot."
+        )
     root, parts = path.resolve().parent, [path.stem]
     while (root / "__init__.py").exists():
         root, parts = root.parent, [root.name, *parts]
@@ -83,7 +89,7 @@ def users_code(doing: str, *, always: bool = False) -> Iterator[None]:
             yield
     except OrcaError:
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         theirs = [
             f" at {frame.f_code.co_filename}, line {line}"
             for frame, line in traceback.walk_tb(error.__traceback__)

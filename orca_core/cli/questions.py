@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import json
-from pathlib import Path
-from typing import TYPE_CHECKING, TextIO
+from typing import TYPE_CHECKING
 
 import click
 
@@ -21,6 +20,7 @@ from orca_core.cli.common import (
     open_store,
     pipeline_option,
     run_option,
+    save,
     store_option,
     where_option,
 )
@@ -58,7 +58,7 @@ def trace(
     provenance, label = _named(store, node)
     found = provenance.trace(label, where=where, column=column, run=run)
     if svg:
-        Path(svg).write_text(found.to_svg(), "utf-8")
+        save(found.to_svg(), svg)
     if rows:
         _list(found.to_polars(), limit, as_json)
     else:
@@ -149,12 +149,12 @@ def resolve(token: str, run: str | None, store: str | None, as_json: bool) -> No
 @click.command()
 @click.argument("run", required=False)
 @pipeline_option
-@click.option("--output", "-o", type=click.File("w", lazy=True), default="-", help="A file.")
+@click.option("--output", "-o", type=click.Path(dir_okay=False), help="Instead of printing it.")
 @store_option
-def prov(run: str | None, pipeline: str | None, output: TextIO, store: str | None) -> None:
+def prov(run: str | None, pipeline: str | None, output: str | None, store: str | None) -> None:
     """Export a run, by default the last, as W3C PROV-JSON."""
     document = find_pipeline(open_store(store), pipeline, run).to_prov(run)
-    click.echo(json.dumps(document, indent=2), output)
+    save(json.dumps(document, indent=2), output)
 
 
 def _named(store: str | None, node: str) -> tuple[orca.Provenance, str]:

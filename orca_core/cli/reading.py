@@ -18,11 +18,14 @@ from orca_core.cli.common import (
     limit_option,
     open_store,
     pipeline_option,
+    require_suffix,
     run_option,
+    save,
     store_option,
     where_option,
 )
 from orca_core.cli.loading import load_pipeline
+from orca_core.errors import InputValidationError
 from orca_core.model.display import counted, printable, text_table
 
 if TYPE_CHECKING:
@@ -32,6 +35,7 @@ if TYPE_CHECKING:
 @click.command()
 @click.argument("node", required=False)
 @where_option
+@column_option
 @run_option
 @limit_option
 @store_option
@@ -39,6 +43,7 @@ if TYPE_CHECKING:
 def show(
     node: str | None,
     where: Where,
+    column: str | None,
     run: str | None,
     limit: int | None,
     store: str | None,
@@ -53,7 +58,7 @@ def show(
         nodes = tables.nodes_of(opened)
         tables.emit_rows("", nodes, len(nodes) if limit is None else limit, as_json)
         return
-    frame = _rows(opened, node, where, run)
+    frame = tables.only(_rows(opened, node, where, run), column)
     first = to_polars(frame.slice(0, tables.shown(limit, as_json)))
     tables.emit_rows(f"{node}: {counted(len(frame), 'row')}", first, limit, as_json, len(frame))
 
@@ -107,6 +112,7 @@ def errors(node: str, limit: int | None, store: str | None, as_json: bool) -> No
 @where_option
 @column_option
 @run_option
+@click.option("--force", "-f", is_flag=True, help="Replace a table's file that exists.")
 @store_option
 @json_option
 def export(
@@ -115,6 +121,7 @@ def export(
     where: Where,
     column: str | None,
     run: str | None,
+    force: bool,
     store: str | None,
     as_json: bool,
 ) -> None:
@@ -123,13 +130,17 @@ def export(
     PATH ends in .csv, .parquet or .json, or has tags in it for one file per row:
     "figures/{subject}.png".
     """
-    from orca_core.cli.tables import write_table
+    from orca_core.cli.tables import only, write_table
     from orca_core.store.export import export as export_files
 
     frame = _rows(open_store(store), node, where, run)
-    written = (
-        export_files(frame, path, column) if "{" in path else [write_table(frame, path, column)]
-    )
+    if "{" in path:
+        written = export_files(frame, path, column)
+    elif Path(path).is_file() and not force:
+        # A source is labelled after its file, so `export mice mice.csv` is an easy slip.
+        raise InputValidationError(f"{path} exists. Give another path, or --force to replace it.")
+    else:
+        written = [write_table(only(frame, column), path)]
     text = f"Wrote {counted(len(frame), 'row')} to {printable(path)}"
     emit(as_json, lambda: text, lambda: {"rows": len(frame), "files": written})
 
@@ -141,19 +152,21 @@ def export(
 @store_option
 def graph(code: str | None, pipeline: str | None, output: str | None, store: str | None) -> None:
     """Draw a pipeline as SVG: from its code, or as it was published."""
+    require_suffix(output, ".svg")
     drawn = load_pipeline(code) if code else find_pipeline(open_store(store), pipeline)
-    if output:
-        Path(output).write_text(drawn.to_svg(), "utf-8")
-    else:
-        click.echo(drawn.to_svg())
+    save(drawn.to_svg(), output)
 
 
 def _rows(store: orca.Store, node: str, where: Where, run: str | None) -> Frame:
+    from orca_core.audit.text import unmatched
     from orca_core.model.selection import matches
 
     replay = store.replay()
     frame = replay.frame(store.snapshot(*find_node(store, node), replay, run).id)
-    return frame.filter(matches(frame, where))
+    chosen = frame.filter(matches(frame, where))
+    for line in () if len(chosen) else unmatched(frame, where):
+        click.echo(line, err=True)
+    return chosen
 
 
 COMMANDS = (show, runs, errors, export, graph)

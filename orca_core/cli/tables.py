@@ -9,7 +9,7 @@ import polars as pl
 from orca_core.audit.lineage import Lineage
 from orca_core.audit.provenance import published
 from orca_core.audit.text import table_from
-from orca_core.cli.common import emit, plain
+from orca_core.cli.common import destination, emit, plain, save
 from orca_core.errors import InputValidationError
 from orca_core.model import views
 from orca_core.model.display import text_table
@@ -51,23 +51,27 @@ def nodes_of(store: Store) -> pl.DataFrame:
     return pl.DataFrame(rows, ["node", "kind", "rows"], orient="row")
 
 
-def write_table(frame: Frame, path: str, column: str | None) -> Path:
-    """Write the rows, or their tags and one column, in the format that the path ends in."""
-    target = Path(path)
+def only(frame: Frame, column: str | None) -> Frame:
+    """The tags and one column, or with no `column` everything."""
     if column is not None and frame.column(column):
-        frame = replace(frame, data={n: c for n, c in frame.data.items() if n == column})
-    match target.suffix.lower():
+        return replace(frame, data={n: c for n, c in frame.data.items() if n == column})
+    return frame
+
+
+def write_table(frame: Frame, path: str) -> Path:
+    """Write the rows in the format that the path ends in."""
+    match Path(path).suffix.lower():
         case ".parquet":
-            views.to_polars(frame).write_parquet(target)
+            views.to_polars(frame).write_parquet(destination(path))
         case ".json":
-            target.write_text(json.dumps(plain(views.to_polars(frame).to_dicts())))
+            save(json.dumps(plain(views.to_polars(frame).to_dicts())), path)
         case ".csv":
-            _write_csv(views.to_polars(frame), target)
+            _write_csv(views.to_polars(frame), destination(path))
         case _:
             raise InputValidationError(
                 f"{path!r} should end in .csv, .parquet or .json, or name tags in braces."
             )
-    return target
+    return Path(path)
 
 
 def _write_csv(rows: pl.DataFrame, target: Path) -> None:

@@ -127,3 +127,13 @@ def test_equal_runs_do_not_differ_and_one_run_is_not_enough(lab):
     assert not diff
     assert diff.to_polars().is_empty()
     assert "totals: only in run" in str(diff)
+
+
+def test_an_edited_file_is_not_shown_as_two_equal_paths():
+    Path("notes").mkdir()
+    with orca.Pipeline("lab") as pipeline:
+        orca.FileSource("notes", "{day}.txt")
+    for text in ("one", "other"):
+        Path("notes/monday.txt").write_text(text)
+        pipeline.run()
+    assert "notes[day=monday]  file: changed" in str(pipeline.diff())

@@ -124,6 +124,36 @@ def test_upkeep(orca):
     assert len(orca("show invert --json")) == 2
 
 
+def test_export_replaces_a_file_only_by_force(orca):
+    orca("run lab.py")
+    assert "--force" in orca("export invert rows.csv", code=2)
+    assert Path("rows.csv").read_text() == "i,x\n0,1\n1,2\n"
+    orca("export invert rows.csv --force")
+    assert pl.read_csv("rows.csv").columns == ["i", "y"]
+
+
+def test_outputs_get_their_folders(orca):
+    orca("run lab.py")
+    lines = ["export invert a/y.csv", "graph -o b/g.svg", "prov -o c/p", "verify lab -o d/v.json"]
+    for line in lines:
+        orca(line)
+        assert Path(line.split()[-1]).read_bytes()
+
+
+def test_show_takes_one_column(orca):
+    Path("rows.csv").write_text("i,x,note\n0,1,first\n")
+    orca("run lab.py")
+    assert orca("show rows -c note --json") == [{"i": 0, "note": "first"}]
+
+
+def test_a_value_that_no_row_has_is_shown_beside_some_that_exist(orca):
+    orca("run lab.py")
+    hint = "No row's 'i' is '7'. It has values such as '0', '1'."
+    assert hint in orca("trace invert -w i=7", code=1)
+    assert hint in orca("impact rows -w i=7", code=1)
+    assert hint in CliRunner().invoke(main, ["show", "rows", "-w", "i=7"]).stderr
+
+
 def test_exports_keep_text_as_text(orca):
     texts = ["=1+1", " @SUM(A1)", "-2", "\tx", "naïve\x1b[2J"]
     Path("lab.py").write_text(
@@ -157,6 +187,12 @@ with orca.Pipeline("lab") as pipeline:
         ("run lab.py:__name__", "not a pipeline"),
         ("run lab.py invrt", "Did you mean 'invert'"),
         ("run broken.py", "broken.py, line 2. NameError"),
+        ("run ./lab", "no .py file or module"),
+        ("run lab.v2.py", "only one dot"),
+        ("run quits.py", "quits.py, line 1. SystemExit"),
+        ("run empty.py", "`with pipeline:`"),
+        ("graph -o lab.png", "should end in .svg"),
+        ("verify lab.py -o proof", "should end in .json"),
         ("show --store nowhere", "There is no store"),
         ("show invrt", "Did you mean 'lab/invert'"),
         ("show invert -w i", "NAME=VALUE"),
@@ -170,6 +206,9 @@ with orca.Pipeline("lab") as pipeline:
 )
 def test_a_mistake_gets_a_message_and_exit_code_2(orca, line, message):
     Path("broken.py").write_text("x = 1\ny = z\n")
+    Path("quits.py").write_text("raise SystemExit(0)")
+    Path("empty.py").write_text("import orca_core\npipeline = orca_core.Pipeline('empty')")
+    Path("lab.v2.py").write_text(CODE)
     if not line.startswith("run"):
         orca("run lab.py")
     assert message in orca(line, code=2)

@@ -1,0 +1,28 @@
+"""Refusing an argument of the wrong kind, before it fails somewhere that says nothing of it."""
+
+from collections.abc import Mapping
+
+from orca_core.engine.report import RunReport
+from orca_core.errors import InputValidationError
+from orca_core.functions.config import PipelineConfig
+from orca_core.model.selection import Partition
+from orca_core.store.catalog import RunRecord
+
+_EXPECTED: dict[str, tuple[type | tuple[type, ...], str]] = {
+    "pipeline": (str, "a pipeline's name"),
+    "label": (str, "a node's label"),
+    "column": (str, "one column's name"),
+    "where": (Mapping, "values by column, such as {'subject': 3}"),
+    "run": ((str, RunReport, RunRecord), "a run's id, or what run() returned"),
+    "equivalence": (Mapping, "measures by label, such as {'fit': math.isclose}"),
+    "config": (PipelineConfig, "an orca.PipelineConfig"),
+    "partition": (Partition, "an orca.Partition(tag, key)"),
+}
+
+
+def check(**arguments: object) -> None:
+    """Raise for the first argument that is given and is not what its name calls for."""
+    for name, value in arguments.items():
+        kind, wanted = _EXPECTED[name]
+        if value is not None and not isinstance(value, kind):
+            raise InputValidationError(f"`{name}` takes {wanted}, not {type(value).__name__}.")
