@@ -13,6 +13,7 @@ from orca_core.functions.batches import Container, container_of
 from orca_core.functions.constants import read_only
 from orca_core.functions.fingerprint import fingerprint
 from orca_core.functions.function import PythonDataFunction
+from orca_core.functions.secrets import mask, revealed
 from orca_core.hashing.columns import digest_rows
 from orca_core.hashing.values import hex_of
 from orca_core.model.file_columns import with_digests
@@ -180,6 +181,8 @@ def _constant(
     function: PythonDataFunction, parameter: inspect.Parameter, value: Any
 ) -> Argument | None:
     """A constant as a column of one value, or None if it is to be passed as it is."""
+    if isinstance(value, str) and mask(value, revealed()) != value:
+        return None  # a column's value would count, where an object's secrets do not
     try:
         given = infer_type([value])
         values = given.from_python([value])

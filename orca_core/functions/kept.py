@@ -36,7 +36,8 @@ class Memo(Keeper):
     def __init__(self, state: State, *, unfilled: bool = False) -> None:
         self.state = state
         self.sites: dict[int, int] = {}  # code id -> the offset up to which an open is kept
-        self.digests: dict[str, str] = {}
+        self.digests: dict[str, object] = {}
+        self.start: str | None = None  # the digest of its starting value
         self.initial = self._content()
         self.reset_at = self._first_seen = next(opens.clock)
         # Otherwise `initial` may hold results of calls that were made before it was first seen.
@@ -103,10 +104,11 @@ def refresh(walk: Walk, ignore: Collection[str]) -> list[Keeper]:
         time = next(opens.clock)
         sources: dict[Memo, list[Keeper]] = {memo: [] for memo in memos}
         for memo, writers in memos.items():
-            digests = {}
+            digests: dict[str, object] = {}
             for writer in writers:
                 behind = survey(writer, ignore)
-                digests[getattr(writer, "__qualname__", "")] = behind.digest
+                files = opens.stamps_of(behind.effects.files)
+                digests[getattr(writer, "__qualname__", "")] = behind.digest, files
                 sources[memo] += [*_resources(behind), *_find(behind)]
             edited = any(memo.digests.get(name, new) != new for name, new in digests.items())
             if edited or memo.is_stale():
@@ -139,7 +141,11 @@ def _find(walk: Walk) -> dict[Memo, list[object]]:
         found[_memos[key]] = [cache.__wrapped__]
     for key, state in walk.effects.state.items():
         if _is_memo(state) and not walk.effects.used.isdisjoint(state.names):
-            memo = _memos[key] = _memos.get(key) or Memo(state, unfilled=state.is_derived)
+            memo, start = _memos.get(key), walk.starts.get(key)
+            # A new starting value has just been assigned, and must not be put back to the old.
+            if memo is None or (start and memo.start and start != memo.start):
+                memo = _memos[key] = Memo(state, unfilled=state.is_derived)
+            memo.start = start or memo.start
             if state.is_derived and not memo.digests:
                 memo.initial, memo.reset_at = MISSING, 0
             for site, writer in state.writers.items():

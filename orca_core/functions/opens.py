@@ -4,7 +4,7 @@ import itertools
 import os
 import sys
 import threading
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from types import CodeType, FrameType
@@ -113,13 +113,28 @@ def loads_by(code: int) -> dict[tuple[str, str | None], Load]:
     return _logs[code].loads.copy() if code in _logs else {}
 
 
+def stamps_of(paths: Iterable[str]) -> Stamps:
+    """The present stamps of those paths that could matter to a result."""
+    with unwatched():
+        return {path: _stamp(path) for path in map(os.path.abspath, paths) if _matters(path)}
+
+
 def _path(target: object) -> str | None:
     """The absolute path of a file that could matter to a result."""
     if _context.get() is _UNWATCHED or not isinstance(target, str | bytes | os.PathLike):
         return None
     path = os.path.abspath(os.fsdecode(target))
+    return path if _matters(path) else None
+
+
+def _matters(path: str) -> bool:
     folder = path + os.sep
-    return None if folder.startswith(_SYSTEM) or is_library_path(folder) or "\0" in path else path
+    return not (folder.startswith(_SYSTEM) or is_library_path(folder) or "\0" in path)
+
+
+def _stamp(path: str) -> str | None:
+    # What the call cannot read, it is about to be told of by an error of its own.
+    return stamp_of(path) if os.access(path, os.R_OK) else None
 
 
 def _opened(target: object, mode: object, flags: int) -> None:
@@ -154,8 +169,7 @@ def _read(target: object, *, listing: bool = False) -> None:
         return
     with unwatched():
         path = os.path.join(path, "") if listing else path
-        # What the call cannot read, it is about to be told of by an error of its own.
-        stamp = stamp_of(path) if os.access(path, os.R_OK) else None
+        stamp = _stamp(path)
         for recording, row in rows:
             recording.seen.setdefault(row, {}).setdefault(path, stamp)
         for frame in frames:

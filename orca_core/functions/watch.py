@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager
 from orca_core.functions.fingerprint.project import builtins_of, is_project_module
 from orca_core.functions.fingerprint.walk import survey
 from orca_core.functions.kept import Keeper, Memo, refresh
-from orca_core.functions.opens import Recording, Stamps, unwatched
+from orca_core.functions.opens import Recording, Stamps, stamps_of, unwatched
 from orca_core.model.digests import stamp_of
 
 __all__ = ["INHERITED", "Watch", "unwatched"]
@@ -27,6 +27,7 @@ class Watch:
         with unwatched():
             walk = survey(function, ignore)
             self._keepers: dict[Keeper, None] = dict.fromkeys(refresh(walk, ignore))
+        self._unseen = stamps_of(walk.effects.files)
         self._codes = {code for k in self._keepers if isinstance(k, Memo) for code in k.sites}
         self._imports_by_name = walk.imports_by_name
         self._files: Stamps = {}
@@ -49,7 +50,9 @@ class Watch:
                 path = is_project_module(module) and vars(module).get("__file__")
                 if path and path not in self._files and name not in ("__main__", "__mp_main__"):
                     self._files[path] = stamp_of(path)
-        files = dict(self._files)
+        # Native writes are as silent as native reads, so a file that changes is the calls' own.
+        self._unseen = dict(self._unseen.items() & stamps_of(self._unseen).items())
+        files = self._files | self._unseen
         for keeper in list(self._keepers):
             files |= keeper.files()
         return files

@@ -1,5 +1,6 @@
 import pytest
 
+import orca_core as orca
 from orca_core.errors import InputValidationError
 from orca_core.functions.secrets import redact, secret
 
@@ -16,3 +17,20 @@ def test_an_unset_secret_is_an_error(monkeypatch):
     monkeypatch.delenv("NO_SUCH_KEY", raising=False)
     with pytest.raises(InputValidationError, match="Set the environment variable NO_SUCH_KEY"):
         secret("NO_SUCH_KEY")
+
+
+def test_rotating_a_secret_in_params_recomputes_nothing(monkeypatch):
+    calls = []
+
+    @orca.function_pod
+    def fetch(x: int, header: str) -> int:
+        calls.append(header)
+        return x
+
+    for key in ("first-key-1", "second-key-2"):
+        monkeypatch.setenv("API_KEY", key)
+        with orca.Pipeline("lab") as pipeline:
+            rows = orca.DictSource([{"x": 1}], source_id="rows")
+            fetch.pod(rows, params={"header": f"Bearer {secret('API_KEY')}"})
+        assert pipeline.fetch.column("fetch") == [1]
+    assert calls == ["Bearer first-key-1"]

@@ -232,3 +232,27 @@ def test_a_resource_passed_as_a_parameter_is_watched(tmp_path):
 def test_a_resource_needs_a_function():
     with pytest.raises(InputValidationError, match="not resource"):
         resource({"already": "loaded"})
+
+
+NATIVE = {
+    "literal": "def table(): return polars.read_csv('gains.csv').item()",
+    "folder": "D = pathlib.Path()\ndef table(): return polars.read_csv(D / 'gains.csv').item()",
+    "cached": "@functools.cache\ndef table(): return polars.read_csv('gains.csv').item()",
+    "resource": "T = resource(polars.read_csv, 'gains.csv')\ndef table(): return T.get().item()",
+}
+
+
+@pytest.mark.parametrize("kind", NATIVE)
+def test_a_native_read_of_a_fixed_path_counts_for_every_row(kind, tmp_path):
+    f = define("import polars\n" + NATIVE[kind] + USER)
+    for gain in (10, 200):
+        (tmp_path / "gains.csv").write_text(f"gain\n{gain}")
+        assert run(f) == ([gain, gain + 1], [{"row0"}, {"row1"}], {"gains.csv"})
+
+
+def test_a_tested_path_counts_unless_it_is_a_folder_or_the_calls_write_it():
+    f = define(
+        "import polars\ndef f(x):\n polars.DataFrame({'x': [x]}).write_parquet('own')\n"
+        " return os.path.exists('mask') + os.path.exists('.') + polars.read_parquet('own').item()"
+    )
+    assert run(f) == ([1, 2], [set(), set()], {"mask"})

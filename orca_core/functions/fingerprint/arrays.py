@@ -39,6 +39,8 @@ def _numpy(value: Any) -> object | None:
             return value.shape, value.ravel().tolist()
         data = numpy.ascontiguousarray(value).reshape(-1).view("u1") if value.nbytes else b""
         return value.dtype.str, value.shape, xxhash.xxh3_128_digest(data)
+    if kind == "NpzFile":
+        return dict(value)
     if kind == "Generator" and (seed := value.bit_generator.seed_seq) is not None:
         return type(value.bit_generator), seed.entropy, seed.spawn_key
     if kind == "RandomState":
@@ -93,4 +95,17 @@ def _column(column: Any) -> object:
     return str(dtype), levels, column.tolist()
 
 
-_READERS = {"numpy": _numpy, "pyarrow": _arrow, "polars": _polars, "pandas": _pandas}
+def _scipy(value: Any) -> object | None:
+    if not hasattr(type(value), "tocsr"):
+        return None
+    # A sparse matrix notes whether it is sorted when an operation first asks.
+    return {name: held for name, held in sorted(vars(value).items()) if name[:5] != "_has_"}
+
+
+_READERS = {
+    "numpy": _numpy,
+    "pyarrow": _arrow,
+    "polars": _polars,
+    "pandas": _pandas,
+    "scipy": _scipy,
+}

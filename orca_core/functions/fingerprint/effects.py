@@ -5,11 +5,13 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from functools import cached_property, partial
+from pathlib import PurePath
 from types import BuiltinMethodType, CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
 from orca_core.functions.fingerprint.bytecode import parameters
 from orca_core.functions.fingerprint.flow import Call, Path, Site, flow_of
+from orca_core.functions.fingerprint.native import unseen_files
 from orca_core.functions.fingerprint.project import (
     Namespace,
     is_named,
@@ -68,6 +70,7 @@ class Effects:
         self.state: dict[tuple[int, Any], State] = {}
         self.variables: set[str] = set()
         self.secrets: set[str] = set()
+        self.files: set[str] = set()  # looked at by fixed names, in ways that raise no audit event
         self.attributes: set[str] = set()  # named by code that runs
         self.used: set[str] = set()  # the names of values that such code looks at
         self._follow_calls = follow_calls
@@ -114,6 +117,8 @@ class Effects:
         callee, given = plain(callee), args or []
         if not self._follow_calls or not callable(callee):
             return
+        if runs and given:
+            self.files.update(unseen_files(callee, given[0]))
         if isinstance(callee, MethodType):
             self._enter(callee.__func__, [[callee.__self__], *given], keywords, runs, caller)
         elif isinstance(callee, partial):
@@ -151,6 +156,8 @@ class Effects:
         for count, (how, key) in enumerate(path.steps, 1):
             if how == ".":
                 values = [self._attribute(scope, value, key) for value in values]
+            elif how == "/":
+                values = [value / key for value in values if isinstance(value, PurePath)]
             else:
                 keys = self._keys(scope, key)
                 listed = deep or count < len(path.steps)

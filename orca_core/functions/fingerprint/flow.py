@@ -1,5 +1,6 @@
 """What a code object reads, calls and writes, found by running it on symbols."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass, field
 from types import CodeType
@@ -24,7 +25,7 @@ class Path(NamedTuple):
     """A way to a value, such as `config.TABLE[key]`.
 
     `kind` is global, cell, parameter, import, constant, or prefix for text whose start is known.
-    A step is (".", name), ("[", the key's path), or ("*", None) for any item.
+    A step is (".", name), ("[", the key's path), ("*", None) for any item, or ("/", a file's name).
     """
 
     kind: str
@@ -112,6 +113,11 @@ def _prefix(start: object) -> Path | None:
     return None
 
 
+def _joined(folder: object, name: object) -> Path | None:
+    text = _prefix(name) if isinstance(name, Path) and name.kind == "constant" else None
+    return folder.then("/", text.root) if text and isinstance(folder, Path) else None
+
+
 class _Machine:
     """One pass over the instructions with a stack of paths, where None is any other value.
 
@@ -178,6 +184,8 @@ class _Machine:
         elif name == "BINARY_OP" and value in ("+", "+=", "-", "-="):
             left, _ = self._use(*self._pop(2))
             push(_prefix(left) or (_Sum(left) if isinstance(left, Path) else left))
+        elif name == "BINARY_OP" and value == "/":
+            push(_joined(*self._use(*self._pop(2))))
         elif name == "BUILD_STRING":
             push(_prefix(self._use(*self._pop(value))[0]))
         elif name == "CONTAINS_OP":
@@ -248,6 +256,10 @@ class _Machine:
     def _constant(self, op: Op) -> Path | None:
         if isinstance(op.value, CodeType):
             self.nested.append((op.value, self._site(op)))
+        if isinstance(op.value, str) and not {"query", "eval"}.isdisjoint(self.code.co_names):
+            # pandas reads a variable that is named in text, as in `frame.query("x > @LIMIT")`.
+            for name in re.findall(r"(?<!\w)@(\w+)", op.value):
+                self.flow.reads[Path("global", name)] = None
         return Path("constant", op.value) if isinstance(op.value, str | int | tuple) else None
 
     def _item(self, owner: Any, key: Any) -> Path | None:

@@ -25,7 +25,8 @@ from orca_core.functions.fingerprint.project import (
     plain,
     visible_names,
 )
-from orca_core.functions.fingerprint.state import MISSING, peek
+from orca_core.functions.fingerprint.starts import starts_of
+from orca_core.functions.fingerprint.state import MISSING, WHOLE, peek
 from orca_core.functions.fingerprint.values import STATE, Encoder, UnhashableError
 
 # Methods that ran when a class or an instance was made, and need not run again in a call.
@@ -48,6 +49,7 @@ class Walk(Encoder):
         self.functions: list[FunctionType] = []
         self.imports_by_name = False  # whether any module at all might be imported
         self.named_modules: set[str] = set()  # those that may be taken from `sys.modules`
+        self.starts: dict[tuple[int, Any], str] = {}  # a digest of how each state is set up
         self._contents: dict[tuple[str, int], object] = {}
         self._counts: Counter[str] = Counter()
         self._labels: dict[object, tuple[tuple[str, int], object]] = {}
@@ -177,7 +179,11 @@ class Walk(Encoder):
         self.functions.append(function)
         flow = flow_of(function.__code__)
         self._attributes |= flow.attributes
-        reads = [self._read(look_up(function, path)) for path in flow.reads]
+        lookups = [look_up(function, path) for path in flow.reads]
+        reads = list(map(self._read, lookups))
+        for owner, name, value in (step for found in lookups for step in found.steps):
+            if type(owner) is dict and name not in self.ignore:
+                self._note_starts(function, owner, name, value)
         defaults = [
             (name, self._variable(function, name, name, value))
             for name, value in sorted(defaults_of(function).items())
@@ -195,6 +201,28 @@ class Walk(Encoder):
                 return STATE
             last = (owner, key, name, value)
         return self._variable(*last)
+
+    def _note_starts(self, reader: FunctionType, owner: Namespace, name: str, value: Any) -> None:
+        """Count the starting value of a global that is state, or holds some, and is read back."""
+        for place, state in list(self.effects.state.items()):
+            is_variable = state.owner is owner and state.key == name
+            is_held = state.owner is value and (state.writers or state.key is WHOLE)
+            if place in self.starts or not (is_variable or is_held) or not state.listed:
+                continue
+            if state.key not in self.ignore and not self.effects.used.isdisjoint(state.names):
+                starts = starts_of(owner, name, None if is_variable else state.key, reader.__code__)
+                shapes = [start.shape(self._setting, self.ignore) for start in starts]
+                self.starts[place] = digest(shapes)
+                if shapes:
+                    self.add(f"starting value of `{state.name}`", shapes)
+
+    def _setting(self, value: Any) -> object:
+        """The token of a name in a starting value. Other objects may hold much that is unused."""
+        kinds = (int, float, str, list, tuple, dict, FunctionType)
+        try:
+            return self.token(value) if isinstance(value, kinds) else None
+        except UnhashableError:
+            return None  # the function does not reach it, so the user could not be told to fix it
 
     def _computed(self, function: FunctionType, flow: Flow) -> object:
         lookups = computed_lookups(function, flow, self.ignore)

@@ -1,0 +1,30 @@
+NOTEBOOK = '''
+from IPython.core.interactiveshell import InteractiveShell
+
+shell = InteractiveShell.instance()
+def cell(text):
+    shell.run_cell(text, store_history=True).raise_error()
+
+cell("""
+import orca_core as orca
+SCALE = None
+
+@orca.function_pod
+def scaled(x: int) -> int:
+    global SCALE
+    if SCALE is None:
+        SCALE = 2
+    return SCALE * x
+
+with orca.Pipeline("lab") as lab:
+    scaled.pod(orca.DictSource([{"x": 1}]))
+""")
+for edit in ["pass", "_ = scaled(3)", "SCALE = 5", "SCALE = None"]:
+    cell(edit)
+    cell("print(lab.run()['scaled'].computed, *lab.scaled.column('scaled'))")
+'''
+
+
+def test_a_cell_that_assigns_state_counts_and_a_direct_call_does_not(python, tmp_path):
+    printed = python("-c", NOTEBOOK, IPYTHONDIR=str(tmp_path))
+    assert printed.splitlines() == ["1 2", "0 2", "1 5", "0 2"]
