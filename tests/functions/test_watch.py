@@ -237,6 +237,7 @@ def test_a_resource_needs_a_function():
 NATIVE = {
     "literal": "def table(): return polars.read_csv('gains.csv').item()",
     "folder": "D = pathlib.Path()\ndef table(): return polars.read_csv(D / 'gains.csv').item()",
+    "joined": "def table(): return polars.read_csv(os.path.join('.', 'gains.csv')).item()",
     "cached": "@functools.cache\ndef table(): return polars.read_csv('gains.csv').item()",
     "resource": "T = resource(polars.read_csv, 'gains.csv')\ndef table(): return T.get().item()",
 }

@@ -5,7 +5,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from functools import cached_property, partial
-from pathlib import PurePath
+from pathlib import Path as FilePath
 from types import BuiltinMethodType, CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
@@ -157,7 +157,7 @@ class Effects:
             if how == ".":
                 values = [self._attribute(scope, value, key) for value in values]
             elif how == "/":
-                values = [value / key for value in values if isinstance(value, PurePath)]
+                values = [FilePath(v, key) for v in values if isinstance(v, str | FilePath)]
             else:
                 keys = self._keys(scope, key)
                 listed = deep or count < len(path.steps)
@@ -261,6 +261,7 @@ class Effects:
         for owner, key in self._places(scope, target, method) if scope.runs else ():
             state = self.mark(owner, key, target.names[-1])
             state.listed |= bool(scope.globals)
+            state.holders.update(map(id, self._roots(scope, target) if target.steps else ()))
             if not site or owner is os.environ:
                 continue
             if value and value.kind == "parameter":

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import reduce
 from types import CodeType
 from typing import Any, NamedTuple
 from weakref import finalize
@@ -283,6 +284,8 @@ class _Machine:
             if method in ("get", "setdefault") and args:
                 result = self._item(callee._replace(steps=callee.steps[:-1]), args[0])
                 self._use(result)
+            elif callee.names[-2:] == ["path", "join"] and args:
+                result = reduce(_joined, args)
         self.stack.append(result)
 
     def _store(self, op: Op) -> None:

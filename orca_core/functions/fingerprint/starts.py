@@ -27,6 +27,7 @@ class Start(NamedTuple):
 
     value: ast.AST
     namespace: Namespace
+    rebinds: bool  # as opposed to changing a part of what the variable holds
 
     def shape(self, token: Callable[[Any], object], ignore: Collection[str]) -> object:
         """The expression, with the token of its value in the place of each outside name."""
@@ -65,13 +66,13 @@ def starts_of(namespace: Namespace, name: str, key: Any, reader: CodeType) -> li
             values.clear()  # a later cell starts afresh
         values |= {part: found[name, part] for part in (None, key) if (name, part) in found}
     starts = []
-    for value in (value for group in values.values() for value in group):
+    for part, value in ((part, value) for part, group in values.items() for value in group):
         if isinstance(value, ast.ImportFrom):
             module = project_module("." * value.level + (value.module or ""), namespace)
             if module and vars(module) is not namespace:
                 starts += starts_of(vars(module), value.names[0].name, key, reader)
         elif not _is_empty(value):
-            starts.append(Start(value, namespace))
+            starts.append(Start(value, namespace, part is None))
     return starts
 
 

@@ -79,6 +79,7 @@ class State:
     names: dict[str, None] = field(default_factory=dict)
     # The functions that may store a loaded or computed value here, and where they do so.
     writers: dict[Site, Any] = field(default_factory=dict)
+    holders: set[int] = field(default_factory=set)  # the ids of values that it is reached from
     listed: bool = False
     is_derived: bool = False  # a cached property, which can always be dropped
 

@@ -49,7 +49,7 @@ class Walk(Encoder):
         self.functions: list[FunctionType] = []
         self.imports_by_name = False  # whether any module at all might be imported
         self.named_modules: set[str] = set()  # those that may be taken from `sys.modules`
-        self.starts: dict[tuple[int, Any], str] = {}  # a digest of how each state is set up
+        self.starts: dict[tuple[int, Any], str] = {}  # a digest of what is assigned to each state
         self._contents: dict[tuple[str, int], object] = {}
         self._counts: Counter[str] = Counter()
         self._labels: dict[object, tuple[tuple[str, int], object]] = {}
@@ -206,13 +206,18 @@ class Walk(Encoder):
         """Count the starting value of a global that is state, or holds some, and is read back."""
         for place, state in list(self.effects.state.items()):
             is_variable = state.owner is owner and state.key == name
-            is_held = state.owner is value and (state.writers or state.key is WHOLE)
+            is_held = (state.owner is value or id(value) in state.holders) and (
+                state.writers or state.key is WHOLE
+            )
             if place in self.starts or not (is_variable or is_held) or not state.listed:
                 continue
             if state.key not in self.ignore and not self.effects.used.isdisjoint(state.names):
-                starts = starts_of(owner, name, None if is_variable else state.key, reader.__code__)
+                key = state.key if state.owner is value else None
+                starts = starts_of(owner, name, key, reader.__code__)
                 shapes = [start.shape(self._setting, self.ignore) for start in starts]
-                self.starts[place] = digest(shapes)
+                # Making the holder anew makes new state, so that never assigns to this one.
+                pairs = zip(starts, shapes, strict=True)
+                self.starts[place] = digest([s for at, s in pairs if is_variable or not at.rebinds])
                 if shapes:
                     self.add(f"starting value of `{state.name}`", shapes)
 
