@@ -210,6 +210,10 @@ class Pipeline(PersistentTracker):
         evaluation = self._evaluation(targets, RunOptions(self.config, dry=True), store)
         return verify(evaluation, sample, equivalence or {}, seed)
 
+    def to_prov(self, run: RunRef | None = None) -> dict[str, Any]:
+        """A run, by default the last, as a W3C PROV-JSON document."""
+        return self._provenance(None).to_prov(run)
+
     def to_svg(self) -> str:
         """A picture of the nodes. It reads nothing."""
         return draw_nodes(f"Pipeline {self.name}", self.nodes.values(), self.name_of)

@@ -19,6 +19,7 @@ from orca_core.store.snapshots import Snapshot
 MOST = 5
 """The causes that are kept for one change."""
 _NONE = pl.DataFrame(schema={"at": INDEX, "mark": pl.String})
+_REWIRED = "the inputs of `{}` were rewired"
 _UNEXPLAINED = "the same inputs and code gave another result"
 
 
@@ -51,6 +52,8 @@ class Causes:
     def note(self, label: str, old: Snapshot, new: Snapshot) -> None:
         """Take in how the code and the files of a node differ."""
         edits = self._code(label, old, new) + of_files(self._changed_files(old, new))
+        if self._feeders(old) != self._feeders(new):
+            edits.append(_REWIRED.format(label))
         self._edits |= {part.id: edits for s in (old, new) for part in self._lineage.parts(s)}
 
     def explain(self, label: str, old: Snapshot, new: Snapshot, change: Change) -> pl.Series:
@@ -163,8 +166,14 @@ class Causes:
             return [f"{name_of(after)}(): {part}" for part in parts]
         same = before.detail.get("identity") == after.detail.get("identity")
         rewired = self._sources(before) != self._sources(after)
-        edits = [f"the inputs of `{label}` were rewired"] if rewired else []
+        edits = [_REWIRED.format(label)] if rewired else []
         return edits if same else [f"{after.kind} `{label}` changed"]
+
+    def _feeders(self, snapshot: Snapshot) -> list[str]:
+        """What sort of node each input is, which tells that one was put in or taken out."""
+        inputs = map(self._replay.snapshot, self._lineage.parts(snapshot)[-1].inputs)
+        parts = (self._lineage.parts(each)[-1] for each in inputs)
+        return sorted(part.detail.get("operator", part.kind) for part in parts)
 
     def _sources(self, snapshot: Snapshot) -> list[str]:
         return sorted(record["scope"] for record in snapshot.layout["records"])

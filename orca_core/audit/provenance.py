@@ -61,9 +61,17 @@ class Provenance:
         return Impact(lineage, label, snapshot, where, column, published(self.store, lineage))
 
     def diff(self, before: RunRef | None = None, after: RunRef | None = None) -> Diff:
-        """What changed from one run to another: by default to the last, from the one before it."""
+        """What changed from one run to another: by default to the last, from the one before it.
+
+        A run of one partition is compared only with another of that partition.
+        """
         lineage, labels, later = self._lineage(), self._labels(), self._run(after)
         earlier = self._run(before, later)
+        if _scope(earlier) != _scope(later):
+            raise InputValidationError(
+                f"Run {earlier.run_id} is of {_scope(earlier)}, and run {later.run_id} of "
+                f"{_scope(later)}. Compare two runs of the same rows."
+            )
         states = (self._nodes_of(run, lineage, labels) for run in (earlier, later))
         return Diff(lineage, (earlier.run_id, later.run_id), *states)
 
@@ -95,13 +103,17 @@ class Provenance:
         return Lineage(self.store.replay())
 
     def _run(self, run: RunRef | None, following: RunRecord | None = None) -> RunRecord:
-        """The run that is named, or else the last that came before `following`."""
+        """The run that is named, or else the last of the same rows before `following`."""
         if run is not None:
             return self.store.catalog.run(_id_of(run), self.pipeline)
         runs = self.store.runs(self.pipeline)
-        runs = [each for each in runs if not following or each.started < following.started]
+        if following:
+            earlier = (each for each in runs if each.started < following.started)
+            runs = [each for each in earlier if _scope(each) == _scope(following)]
+            # A trial or a failed run has no rows of the nodes that are worth comparing.
+            runs = [r for r in runs if all(n["snapshot"] for n in r.nodes.values())] or runs
         if not runs:
-            which = f" before {following.run_id}" if following else ""
+            which = f" before {following.run_id}, of {_scope(following)}" if following else ""
             raise NotFoundError(f"{self.store.url} has no run of {self.pipeline!r}{which}.")
         return runs[-1]
 
@@ -187,6 +199,12 @@ def _publications(store: Store) -> list[tuple[str, str, str]]:
     return earlier + [
         (h.pipeline, h.label, h.snapshot) for h in store.catalog.heads() if h.snapshot
     ]
+
+
+def _scope(run: RunRecord) -> str:
+    """The rows that a run was for, in words."""
+    key = next((node["partition"] for node in run.nodes.values() if node.get("partition")), None)
+    return "all rows" if key is None else f"the partition {key!r}"
 
 
 def _id_of(run: RunRef) -> str:

@@ -137,3 +137,21 @@ def test_an_edited_file_is_not_shown_as_two_equal_paths():
         Path("notes/monday.txt").write_text(text)
         pipeline.run()
     assert "notes[day=monday]  file: changed" in str(pipeline.diff())
+
+
+def test_by_default_a_trial_is_passed_over(lab):
+    first, edited = lab().run(), lab([9.0, 8.0, 3.0, 4.0])
+    edited.run(limit=1)
+    last = edited.run()
+    assert edited.diff().runs == (first.run_id, last.run_id)
+
+
+def test_rows_that_an_inserted_filter_drops_are_put_down_to_it(lab):
+    pipeline = lab()
+    pipeline.run()
+    with pipeline:
+        pipeline.scores.filter(where={"subject": 0}).group_by("subject", label="groups")
+    pipeline.run()
+    assert listed(pipeline.diff(), "totals") == [
+        ("removed", "subject=1", None, None, None, ["the inputs of `groups` were rewired"])
+    ]
