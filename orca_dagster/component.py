@@ -40,6 +40,7 @@ class OrcaPipelineComponent(dg.Component, dg.Resolvable):
     automate: bool = False
 
     def build_defs(self, context: dg.ComponentLoadContext) -> dg.Definitions:
+        """The definitions of the pipeline that the attributes name."""
         options = AssetOptions(inputs=_keys(self.inputs), producers=_keys(self.producers))
         if self.translator:
             options["translator"] = _load(self.translator, OrcaTranslator)

@@ -35,6 +35,20 @@ class Layout:
                 f"There is no option {min(unknown)!r}. "
                 f"The options are {list(AssetOptions.__annotations__)}."
             )
+        for name, given, kind, example in [
+            (
+                "pipeline",
+                pipeline,
+                orca.Pipeline,
+                "one Pipeline; join several with Definitions.merge",
+            ),
+            ("translator", options.get("translator"), OrcaTranslator | None, "an instance"),
+            ("partitions", options.get("partitions"), tuple | None, "(tag, PartitionsDefinition)"),
+        ]:
+            if not isinstance(given, kind):
+                raise orca.InputValidationError(
+                    f"{name} is a {type(given).__name__}. Give {example}."
+                )
         self.pipeline, self.nodes = pipeline, pipeline.nodes
         self.translator = options.get("translator") or OrcaTranslator()
         self.retry_policy = options.get("retry_policy")

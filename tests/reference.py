@@ -54,7 +54,7 @@ def call(name, value):
     kinds = (enum.Enum, BaseException)
     if isinstance(value, type) and issubclass(value, kinds):
         return name
-    if not (inspect.isroutine(value) or isinstance(value, type)):
+    if not (callable(value) and (inspect.isroutine(value) or isinstance(value, type))):
         return name
     parts, keywords = [], False
     for parameter in inspect.signature(value).parameters.values():

@@ -56,7 +56,7 @@ class Cache:
         )
         self._executions: dict[int, Document] = {}
         self._names = [KEY, *self.results.names]
-        self._known = [self.results.schema.to_frame().select(self._names)]
+        self._known = [self.results.empty()[self._names]]
         self._timed, self._lock = [0, 0.0], threading.Lock()
         self._elsewhere: list[Results] | None = None
         self._located: tuple[pl.Series, pl.Series, int] | None = None

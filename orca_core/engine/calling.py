@@ -46,6 +46,8 @@ class Caller:
 
     def __init__(self, job: Job, route: Callable[..., Any] | None = None) -> None:
         self.job = job
+        self.writers: dict[str, object] = {}
+        """Which call wrote each file; None if several did."""
         self.watch = Watch(job.function, job.ignore)
         self.slots = asyncio.Semaphore(job.concurrency)
         self.loop = event_loop() if job.is_async else None
@@ -63,7 +65,7 @@ class Chunk:
     def __init__(self, caller: Caller, work: Work) -> None:
         self._caller, self._job, self._work = caller, caller.job, work
         self._freeze = caller.job.outputs.freezer()
-        self.files = RowFiles(caller.job, work)
+        self.files = RowFiles(caller.job, work, caller.writers)
         self._values: list[Any] = []
         """What each call returned, in the order in which they ended. None if it failed."""
         self._order: list[int] = []
@@ -196,8 +198,8 @@ class Chunk:
     def _watching(self, row: Callable[[], int]) -> Iterator[None]:
         token = _current.set((self, row))
         try:
-            with self._caller.watch.calls(row) as seen:
-                self.files.opened.append(seen)
+            self.files.recordings.append(recording := self._caller.watch.calls(row))
+            with recording:
                 yield
         finally:
             _current.reset(token)

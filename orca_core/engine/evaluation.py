@@ -251,7 +251,11 @@ class Evaluation:
 
     def _record(self, pipeline: str, status: str) -> RunRecord:
         report = self.report()
-        nodes = {name: vars(node) for name, node in report.items()}
+        nodes = {
+            name: {**vars(report[name]), "partition": address.partition}
+            for node in self.nodes
+            if (address := self.run.address(node)) and (name := self.name_of(node)) in report
+        }
         return RunRecord(
             report.run_id, pipeline, self._started.isoformat(), report.seconds, status, nodes
         )

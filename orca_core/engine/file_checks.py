@@ -25,7 +25,8 @@ class FileCheck:
         self.changed: dict[str, None] = {}
         """The paths that failed a check."""
         self._now: dict[str, str | None] = {}
-        self._rested: dict[str, str | None] = {}
+        self.rested: dict[str, str | None] = {}
+        """The files that the rows in use rest on."""
 
     def holds(self, path: str, digest: str | None, bases: Sequence[str]) -> bool:
         """Whether `path`, recorded under `bases`, still has `digest`."""
@@ -55,15 +56,15 @@ class FileCheck:
                 else self._candidates(path, bases or ())
             )
             for each, found in now.items():
-                if self._rested.setdefault(each, found) != found:
-                    self._rested[each] = "changed during the run"
+                if self.rested.setdefault(each, found) != found:
+                    self.rested[each] = "changed during the run"
 
     def record(self, run: Run, write: bool) -> str | None:
         """Name the list of those files, for a new snapshot."""
-        if not self._rested:
+        if not self.rested:
             return None
         bucket = run.replay.bucket
-        listed = with_files_stored(bucket, {"bases": self.bases, "files": self._rested})
+        listed = with_files_stored(bucket, {"bases": self.bases, "files": self.rested})
         name = hex_of(document_id(listed))
         if write and not run.options.dry:
             run.publisher.later(lambda: bucket.put_document(file_list_key(name), listed))

@@ -5,12 +5,15 @@ from collections.abc import Container, Mapping
 
 import polars as pl
 
+from orca_core.engine import sidecars
 from orca_core.engine.job import Failure, Job, Work
 from orca_core.errors import SourceError
+from orca_core.functions.opens import Recording
 from orca_core.hashing.columns import DIGEST_FIELD
 from orca_core.model.digests import digest_of, stamp_of
 from orca_core.model.file_columns import FILE, files_by_row, with_digests, with_paths
 from orca_core.model.files import scratch
+from orca_core.model.indexing import nulls
 
 CHANGED = "changed while in use"
 """In place of a digest: the result is passed on once, and never found again."""
@@ -19,11 +22,12 @@ CHANGED = "changed while in use"
 class RowFiles:
     """The files of one chunk's calls. A batch's are kept under its first row."""
 
-    def __init__(self, job: Job, work: Work) -> None:
-        self._job, self._work = job, work
+    def __init__(self, job: Job, work: Work, writers: dict[str, object]) -> None:
+        self._job, self._work, self._writers = job, work, writers
+        self._name = object()
         self._folders: dict[int, str] = {}
-        self.opened: list[dict[int, dict[str, str | None]]] = []
-        """What the audit hook saw: by row, the stamp of each path when it was opened."""
+        self.recordings: list[Recording] = []
+        """What the audit hook saw of the calls."""
         self._known: dict[tuple[str, str | None], str | None] = {}
 
     def folder(self, row: int) -> str:
@@ -36,11 +40,13 @@ class RowFiles:
         self, rows: pl.Series, outputs: list[pl.Series], failed: dict[int, Failure]
     ) -> tuple[list[pl.Series], pl.Series]:
         """Give the outputs with their digests, and each row's files. Adds to `failed`."""
-        opened = {row: paths for seen in list(self.opened) for row, paths in seen.copy().items()}
+        opened = {
+            row: paths for each in self.recordings[:] for row, paths in each.seen.copy().items()
+        }
         returning = [type_.has_files for type_ in self._job.outputs.types.values()]
         declaring = any(argument.type.has_files for argument in self._job.arguments)
         if not (opened or self._folders or declaring or any(returning)):
-            return outputs, pl.Series(dtype=pl.List(FILE)).clear(len(rows))
+            return outputs, nulls(pl.List(FILE), len(rows))
         calls = [row - row % (self._work.batch or 1) for row in rows]
         declared = self._declared(rows, failed)
         of_call: dict[int, set[str]] = {}
@@ -54,7 +60,10 @@ class RowFiles:
             files[call] = self.digests(undeclared)
             if kept := moved.get(self._folders.get(call, "")):
                 files[call][kept] = digest_of(kept)
-        by_row = [dict(files[call]) for call in calls]
+        by_row = [
+            {**files[call], **sidecars.anchors(given, files[call])}
+            for call, given in zip(calls, declared, strict=True)
+        ]
         for at in (at for at, returns in enumerate(returning) if returns):
             relocated = with_paths(outputs[at], lambda path: _relocated(path, moved))
             outputs[at], _, missing = with_digests(relocated)
@@ -62,6 +71,8 @@ class RowFiles:
                 failed.setdefault(row, Failure(f"The function returned a file, but {why}"))
             for own_files, returned in zip(by_row, files_by_row(outputs[at]), strict=True):
                 own_files |= returned
+        if any(returning):
+            self._refuse_overwrites(by_row, failed)
         listed = [[{"path": p, DIGEST_FIELD: d} for p, d in row.items()] or None for row in by_row]
         return outputs, pl.Series(listed, dtype=pl.List(FILE))
 
@@ -87,6 +98,18 @@ class RowFiles:
                     why = f"{path} changed while the run used it. Run again once it is written."
                     failed[at] = Failure(why, final=True)
         return declared
+
+    def _refuse_overwrites(
+        self, by_row: list[dict[str, str | None]], failed: dict[int, Failure]
+    ) -> None:
+        """Fail the rows that rest on a file which more than one call has written."""
+        for call, path in (each for r in self.recordings[:] for each in r.written.copy()):
+            if self._writers.setdefault(path, (self._name, call)) != (self._name, call):
+                self._writers[path] = None
+        for at, files in enumerate(by_row):
+            for path in (path for path in files if self._writers.get(path, True) is None):
+                why = f"Several rows write {path}. Write each row's file to orca.output_dir()."
+                failed.setdefault(at, Failure(why, final=True))
 
     def _keep_folders(self, calls: list[int], failed: dict[int, Failure]) -> dict[str, str]:
         """Keep the folders of calls that gave a result, and say where each one now is."""

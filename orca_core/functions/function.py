@@ -52,6 +52,12 @@ class DataFunctionBase(DataContextMixin, ABC):
 
     @executor.setter
     def executor(self, executor: Executor | None) -> None:
+        if executor is not None and (
+            isinstance(executor, type) or not hasattr(executor, "execute")
+        ):
+            raise InputValidationError(
+                f"executor is {executor!r}. Give one such as orca.ProcessExecutor(4)."
+            )
         supported = executor.supported_function_type_ids() if executor else ()
         if executor and supported and self.data_function_type_id not in supported:
             raise InputValidationError(

@@ -107,7 +107,7 @@ def refresh(walk: Walk, ignore: Collection[str]) -> list[Keeper]:
             digests: dict[str, object] = {}
             for writer in writers:
                 behind = survey(writer, ignore)
-                files = opens.stamps_of(behind.effects.files)
+                files = opens.stamps_of(behind.effects.files.paths())
                 digests[getattr(writer, "__qualname__", "")] = behind.digest, files
                 sources[memo] += [*_resources(behind), *_find(behind)]
             edited = any(memo.digests.get(name, new) != new for name, new in digests.items())

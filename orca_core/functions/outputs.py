@@ -46,6 +46,15 @@ class Outputs:
         """A batch's result, as one returned value per row."""
         if self.by_column:
             return list(zip(*(rows_of(column, count) for column in batch), strict=True))
+        if (
+            getattr(batch, "ndim", 1) > 1
+            and not self.fields
+            and all(t.scalar for t in self.types.values())
+        ):
+            raise UnsupportedTypeError(
+                "The batch came back as a matrix, but its annotation says one number per row. "
+                "For an array per row, annotate the result as plain `np.ndarray`."
+            )
         return rows_of(batch, count)
 
 

@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Callable, Collection
-from contextlib import AbstractContextManager
 
 from orca_core.functions.fingerprint.project import builtins_of, is_project_module
 from orca_core.functions.fingerprint.walk import survey
@@ -27,14 +26,14 @@ class Watch:
         with unwatched():
             walk = survey(function, ignore)
             self._keepers: dict[Keeper, None] = dict.fromkeys(refresh(walk, ignore))
-        self._unseen = stamps_of(walk.effects.files)
+        self._unseen = stamps_of(walk.effects.files.paths())
         self._codes = {code for k in self._keepers if isinstance(k, Memo) for code in k.sites}
         self._imports_by_name = walk.imports_by_name
         self._files: Stamps = {}
         for reached in walk.functions:
             self._files |= builtins_of(reached.__globals__).get(INHERITED, {})
 
-    def calls(self, current: Callable[[], int]) -> AbstractContextManager[dict[int, Stamps]]:
+    def calls(self, current: Callable[[], int]) -> Recording:
         """Attribute each file read in this thread or task, or in its threads, to row `current()`.
 
         Gives row -> absolute path -> stamp when first opened. A missing file's stamp is None, and

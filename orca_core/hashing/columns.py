@@ -6,6 +6,7 @@ encoded by interleaving its columns.
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
 from types import SimpleNamespace
 
 import polars as pl
@@ -93,7 +94,7 @@ def _rows(columns: Sequence[pl.Series], height: int, seed: int) -> pl.Series:
     if not height:
         return pl.Series(dtype=pl.UInt128)
     rows = _cut(_encoded(columns, height, null_bits=True), height).to_frame("row")
-    return rows.select(_xxh3(pl.col("row"), seed)).to_series()
+    return rows.select(_xxh3("row", seed)).to_series()
 
 
 def _encoded(columns: Sequence[pl.Series], height: int, null_bits: bool) -> pl.Series:
@@ -102,7 +103,7 @@ def _encoded(columns: Sequence[pl.Series], height: int, null_bits: bool) -> pl.S
     flat = [c if len(c) == height else c.new_from_index(0, height) for c in flat]
     table = pl.DataFrame([column.alias(str(at)) for at, column in enumerate(flat)])
     if texts := [column.name for column in table if column.dtype in (pl.String, pl.Binary)]:
-        table = table.with_columns(_xxh3(pl.col(name)) for name in texts)
+        table = table.with_columns(_xxh3(name) for name in texts)
     nulls = [(at, column.is_null()) for at, column in enumerate(columns) if column.has_nulls()]
     bits = [pl.repeat(0, height, dtype=pl.Int64) for _ in range(0, len(columns) or 1, 63)]
     for at, null in nulls:
@@ -180,5 +181,6 @@ def _evaluated(columns: Sequence[pl.Series], make: Callable[..., list[pl.Expr]])
     return table.lazy().select(results).collect(engine="streaming")
 
 
-def _xxh3(value: pl.Expr, seed: int = 0) -> pl.Expr:
-    return plh.NonCryptographicHashingNameSpace(value).xxh3_128(seed=seed)
+@lru_cache(maxsize=1024)
+def _xxh3(name: str, seed: int = 0) -> pl.Expr:
+    return plh.col(name).nchash.xxh3_128(seed=seed)

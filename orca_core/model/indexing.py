@@ -4,6 +4,7 @@ Columns get positional names here, since Polars reads some of the names that use
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
 
 import polars as pl
 
@@ -27,6 +28,16 @@ def positions(count: int) -> pl.Series:
 def repeated(value: object, count: int, dtype: pl.DataType | type[pl.DataType]) -> pl.Series:
     """`count` times `value`."""
     return pl.Series([value], dtype=dtype).new_from_index(0, count)
+
+
+def nulls(dtype: pl.DataType, count: int = 0) -> pl.Series:
+    """`count` nulls. Polars is slow to build even an empty Series of a nested type."""
+    return _null(dtype).new_from_index(0, count) if count else _null(dtype).clear()
+
+
+@lru_cache(maxsize=256)
+def _null(dtype: pl.DataType) -> pl.Series:
+    return pl.Series(dtype=dtype).clear(1)
 
 
 def order_by(keys: Sequence[pl.Series]) -> pl.Series:

@@ -31,6 +31,13 @@ class Join(Kernel):
 
     commutes = merges = True
 
+    def __post_init__(self) -> None:
+        if not (isinstance(self.cross, bool) and isinstance(self.many_to_many, bool)):
+            raise InputValidationError(
+                f"{self.kind}() takes its settings, and is then called on streams: "
+                f"orca.{self.kind}()(a, b)."
+            )
+
     def strategy(self, arity: int) -> Strategy:
         return Strategy.SYMMETRIC_HASH if arity == 2 else Strategy.BARRIER
 

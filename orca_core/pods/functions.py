@@ -142,6 +142,8 @@ class PodFunction(Generic[P, R]):
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         """Call the plain function."""
+        if args and isinstance(args[0], Stream):
+            raise InputValidationError("To apply a function to a stream, call its `.pod(stream)`.")
         return self.__wrapped__(*args, **kwargs)
 
     def __get__(self, instance: object, owner: type | None = None) -> "PodFunction[..., R]":
@@ -182,6 +184,10 @@ def function_pod(output_keys: Any = None, **options: Any) -> Any:
 
 def _configured(config: NodeConfig, settings: Mapping[str, Any]) -> NodeConfig:
     for name in settings:
+        if name in inspect.signature(PythonDataFunction).parameters:
+            raise InputValidationError(
+                f"{name}= belongs to the function: give it to @function_pod."
+            )
         if name not in _SETTINGS:
             raise InputValidationError(
                 f"A pod has no setting {name!r}. {choices(name, _SETTINGS)} "

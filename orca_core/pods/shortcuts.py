@@ -1,11 +1,13 @@
 """The short forms of the common operators."""
 
+import inspect
 from collections.abc import Mapping
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
+from orca_core.errors import InputValidationError, choices
 from orca_core.operators.kernel import Names, as_names
 
 if TYPE_CHECKING:
@@ -90,7 +92,13 @@ class Shortcuts:
         self, kind: str, others: Any, options: dict[str, Any], *settings: object
     ) -> "Stream":
         call = {name: options.pop(name) for name in ("label", "cache_mode") if name in options}
-        stream: Stream = getattr(_operators(), kind)(*settings, **options)(self, *others, **call)
+        operator = getattr(_operators(), kind)
+        for name in options:
+            if name not in (
+                known := [*inspect.signature(operator).parameters, "label", "cache_mode"]
+            ):
+                raise InputValidationError(f"{kind} has no option {name!r}. {choices(name, known)}")
+        stream: Stream = operator(*settings, **options)(self, *others, **call)
         return stream
 
 

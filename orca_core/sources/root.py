@@ -1,11 +1,12 @@
 """What all root sources share."""
 
+import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypedDict
 
-from orca_core.errors import InputValidationError
+from orca_core.errors import InputValidationError, choices
 from orca_core.functions.config import require_count
 from orca_core.graph.nodes import SourceNode
 from orca_core.graph.slots import Slot
@@ -95,9 +96,10 @@ def reader_fields(
 ) -> dict[str, Any]:
     """The fields of `TableReader`, from a source's arguments."""
     if unknown := options.keys() - SourceOptions.__annotations__.keys():
+        own = [name for name in inspect.signature(type(source)).parameters if name != "options"]
+        known = choices(min(unknown), [*own, *SourceOptions.__annotations__])
         raise InputValidationError(
-            f"{type(source).__name__} has no option {min(unknown)!r}. "
-            f"Every source takes {list(SourceOptions.__annotations__)}."
+            f"{type(source).__name__} has no option {min(unknown)!r}. {known}"
         )
     columns = options.get("columns")
     return {

@@ -108,6 +108,11 @@ class Catalog:
         """`published`, or an error that lists what there is."""
         if snapshot := self.published(address, replay):
             return snapshot
+        if self.published(address, replay, "failures"):
+            raise NotFoundError(
+                f"Node {address.label!r} of {address.pipeline!r} has no published rows, since some "
+                "failed. `orca errors` lists them, and on_error='skip' publishes the rest."
+            )
         heads = list(self.heads())
         labels = dict.fromkeys(head.label for head in heads if head.pipeline == address.pipeline)
         if not labels:

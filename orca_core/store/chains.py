@@ -89,8 +89,8 @@ class Chain:
             difference.added.cast(pl.Int64).alias(AT),
         )
         ids = self._ids_after(depth).gather(difference.removed).cast(pl.Int64)
-        marks = added.clear(len(ids)).with_columns(ids.alias(ID))
-        return kept, pl.concat([added, marks], rechunk=True), count
+        marks = ids.to_frame(ID)
+        return kept, pl.concat([added, marks], how="diagonal", rechunk=True), count
 
     def _depth_to_keep(self, changed: int) -> int:
         sizes = [segment.added + segment.removed for segment in self.segments]

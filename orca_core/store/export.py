@@ -28,7 +28,7 @@ def export(frame: Frame, pattern: str, column: str | None) -> list[Path]:
         if not isinstance(value, os.PathLike | bytes | str):
             raise InputValidationError(
                 f"Column {column!r} holds {frame.column(column).type}, and only files, bytes and "
-                "text can be exported. For a table, use to_polars().write_csv(...)."
+                "text can be exported. For a table, use to_polars().write_parquet(...)."
             )
         target.parent.mkdir(parents=True, exist_ok=True)
         if isinstance(value, bytes | str):

@@ -8,7 +8,7 @@ import polars as pl
 
 from orca_core.hashing.values import hex_of
 from orca_core.model.frame import Column, Frame, Record
-from orca_core.model.indexing import repeated
+from orca_core.model.indexing import nulls, repeated
 from orca_core.model.types import Type
 from orca_core.store.bucket import Bucket, Document
 from orca_core.store.values import Loader
@@ -70,14 +70,14 @@ def from_table(layout: Document, table: pl.DataFrame | None, bucket: Bucket) -> 
     def column(name: str, spec: Any) -> Column:
         type_ = Type.from_spec(spec)
         if table is None:
-            return Column(type_, pl.Series(dtype=type_.storage))
+            return Column(type_, nulls(type_.storage))
         values = table.get_column(names[name])
         apart = values.dtype != type_.storage
         return Column(type_, values, Loader(bucket, type_.storage) if apart else None)
 
     def record(at: int, spec: Document) -> Record:
         if table is None:
-            values = pl.Series(dtype=_dtype_of(spec["storage"]))
+            values = nulls(_dtype_of(spec["storage"]))
         else:
             values = table.get_column(RECORD + (spec["path"] or str(at)))
         fields = tuple((name, Type.from_spec(type_)) for name, type_ in spec["fields"])

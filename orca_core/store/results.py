@@ -11,6 +11,7 @@ import polars as pl
 from orca_core.errors import DamagedStoreError
 from orca_core.hashing.columns import join_words, split_words
 from orca_core.model.file_columns import FILE
+from orca_core.model.indexing import nulls
 from orca_core.model.types import Type
 from orca_core.store.bucket import Bucket, safe_name
 from orca_core.store.delta import DeltaLog, read_files, write_file
@@ -78,6 +79,10 @@ class Results:
         extras = {FILES: pl.List(FILE), SECONDS: pl.Float32, EXECUTION: pl.Int64}
         self.schema = pl.Schema({KEY: pl.UInt128, **outputs, **extras})  # type: ignore[arg-type]
 
+    def empty(self) -> pl.DataFrame:
+        """No results."""
+        return pl.DataFrame([nulls(dtype).alias(name) for name, dtype in self.schema.items()])
+
     def loader(self, name: str) -> Loader | None:
         """What loads the output `name`, if it is kept apart."""
         return Loader(self.bucket, self._types[name].storage) if name in self._values else None
@@ -138,7 +143,7 @@ class Results:
             lambda names: [self._matches(group, keys) for group in self._grouped(set(names) - seen)]
         )
         if not (parts := [part for part in found if part is not None]):
-            return self.schema.to_frame()
+            return self.empty()
         rows = pl.concat(parts)
         rows = rows.filter(holds(rows))
         if rows[KEY].n_unique() < len(rows):

@@ -146,7 +146,7 @@ class Store:
         """The snapshot that `read` reads."""
         if run is None:
             return self.catalog.require(Address(pipeline, label, partition), replay)
-        nodes = self.catalog.run(run, pipeline).nodes
+        nodes = self.catalog.run(getattr(run, "run_id", run), pipeline).nodes
         published = {name: node["snapshot"] for name, node in nodes.items() if node["snapshot"]}
         if label not in published:
             raise NotFoundError(f"Run {run} has no rows of {label!r}. {choices(label, published)}")

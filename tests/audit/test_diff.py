@@ -155,3 +155,22 @@ def test_rows_that_an_inserted_filter_drops_are_put_down_to_it(lab):
     assert listed(pipeline.diff(), "totals") == [
         ("removed", "subject=1", None, None, None, ["the inputs of `groups` were rewired"])
     ]
+
+
+def test_a_partition_is_compared_with_its_own_earlier_run(lab):
+    even, odd = orca.Partition("subject", "0"), orca.Partition("subject", "1")
+    first, other = lab().run(partition=even), lab().run(partition=odd)
+    edited = lab([9.0, 2.0, 3.0, 4.0])
+    last = edited.run(partition=even)
+    assert edited.diff().runs == (first.run_id, last.run_id)
+    assert edited.diff().nodes["samples"] == orca.NodeDiff(changed=1)
+    with pytest.raises(orca.InputValidationError, match="the partition '1'"):
+        edited.diff(other, last)
+
+
+def test_a_look_at_a_node_leaves_runs_that_can_be_compared(lab):
+    lab().run()
+    edited = lab([9.0, 2.0, 3.0, 4.0])
+    edited.scores.filter(where={"trial": 0}).to_polars()
+    assert edited.diff().nodes["scores"] == orca.NodeDiff(changed=1)
+    assert edited.store.check().ok

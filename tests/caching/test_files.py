@@ -201,3 +201,49 @@ def test_export_keeps_tags_inside_the_folder():
     assert {path.read_text() for path in written} == {"nn"}
     with pytest.raises(orca.InputValidationError, match="several rows one path"):
         stream.export("figs/all.txt")
+
+
+def sidecar(file: orca.File) -> str:
+    return Path(file).with_suffix(".json").read_text()
+
+
+def per_folder(file: orca.File) -> str:
+    return (Path(file).parent / "site.json").read_text()
+
+
+def test_a_renamed_file_gets_its_new_neighbour():
+    write(
+        {"data/a/1.json": "a1", "data/a/2.json": "a2", "data/b/1.json": "b1", "data/b/2.json": "b2"}
+    )
+    assert run(sidecar)[0] == ["a1", "b1", "a2"]
+    os.rename("data/b/1.txt", "data/b/2.txt")
+    assert run(sidecar)[0] == ["a1", "a2", "b2"]
+
+
+@pytest.mark.parametrize("function", [sidecar, per_folder])
+def test_equal_files_with_different_neighbours_are_refused(function):
+    write({f"data/{name}.json": name for name in ["a/1", "a/2", "b/1", "a/site", "b/site"]})
+    write({"data/b/1.txt": "one"})
+    for _ in range(2):
+        with pytest.raises(
+            orca.InputValidationError, match="equal content, so they share one call"
+        ):
+            run(function)
+
+
+def test_rows_that_overwrite_one_output_fail():
+    def careless(name: str) -> orca.File:
+        Path("out.txt").write_text(name)
+        return orca.File("out.txt")
+
+    with pytest.raises(orca.RowsFailedError, match="Several rows write"):
+        run(careless, names)
+
+
+def test_a_file_that_is_opened_only_if_it_exists_counts():
+    def optional(name: str) -> str:
+        return Path("extra.cfg").read_text() if os.path.exists("extra.cfg") else "default"
+
+    assert run(optional, names)[0] == ["default", "default"]
+    write({"extra.cfg": "1"})
+    assert run(optional, names)[0] == ["1", "1"]

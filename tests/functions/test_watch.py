@@ -251,9 +251,10 @@ def test_a_native_read_of_a_fixed_path_counts_for_every_row(kind, tmp_path):
         assert run(f) == ([gain, gain + 1], [{"row0"}, {"row1"}], {"gains.csv"})
 
 
-def test_a_tested_path_counts_unless_it_is_a_folder_or_the_calls_write_it():
+def test_a_tested_path_counts_if_the_code_reads_it_and_does_not_write_it():
     f = define(
         "import polars\ndef f(x):\n polars.DataFrame({'x': [x]}).write_parquet('own')\n"
-        " return os.path.exists('mask') + os.path.exists('.') + polars.read_parquet('own').item()"
+        " if os.path.exists('mask'): open('mask').close()\n"
+        " return os.path.exists('stop') + os.path.exists('.') + polars.read_parquet('own').item()"
     )
     assert run(f) == ([1, 2], [set(), set()], {"mask"})

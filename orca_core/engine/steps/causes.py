@@ -8,7 +8,7 @@ from orca_core.model.display import counted
 from orca_core.store.publisher import Change
 from orca_core.store.snapshots import Snapshot
 
-_MOST = 8
+_MOST, _FIRST = 8, "first run"
 
 
 def of_source(label: str, change: Change | None, previous: Snapshot | None) -> list[str]:
@@ -39,8 +39,8 @@ def of_files(paths: Iterable[str]) -> list[str]:
 def combined(own: Sequence[str], inputs: Sequence[Settled], previous: Snapshot | None) -> list[str]:
     """A node's own causes, then those of the inputs that are not the ones it last saw."""
     if previous is None:
-        return ["first run"]
+        return [_FIRST]
     moved = (each for each in inputs if each.snapshot and each.snapshot.id not in previous.inputs)
-    inherited = (c for each in moved for c in each.causes if c != "first run")
+    inherited = ("an input is new" if c == _FIRST else c for each in moved for c in each.causes)
     causes = list(dict.fromkeys([*own, *inherited]))
     return causes if len(causes) <= _MOST else [*causes[:_MOST], f"and {len(causes) - _MOST} more"]

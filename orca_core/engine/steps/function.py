@@ -12,6 +12,7 @@ from orca_core.engine.calls import Calls, made_with
 from orca_core.engine.file_checks import FileCheck
 from orca_core.engine.report import NodeReport
 from orca_core.engine.run import Run, Settled, partial, settled
+from orca_core.engine.sidecars import refuse_shared_calls
 from orca_core.engine.steps import causes, drift
 from orca_core.engine.steps.failures import Failures
 from orca_core.engine.task import Task
@@ -149,9 +150,12 @@ class FunctionStep:
         if self.calls:
             self.calls.finish()
         own, answered = self.answers(frame, arguments.keys, arguments.rejected)
+        refuse_shared_calls(arguments.columns, self.cache.check.rested)
         failures = Failures(frame, arguments, answered, self.calls)
         computed = self.calls.computed if self.calls else 0
         notes, errors = failures.notes(), failures.publish(run, self.resolved)
+        if run.options.where and len(whole) and not len(frame):
+            notes.append(f"no row has the tags {dict(run.options.where)}")
         why = self.causes(parent)
         if failures.stopped or (len(failures) and node.config.on_error == "raise"):
             cached = max(len(own.frame) - computed, 0)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from orca_core.functions.fingerprint.bytecode import parameters
 from orca_core.functions.fingerprint.flow import Call, Path, Site, flow_of
-from orca_core.functions.fingerprint.native import unseen_files
+from orca_core.functions.fingerprint.native import FixedFiles
 from orca_core.functions.fingerprint.project import (
     Namespace,
     is_named,
@@ -70,8 +70,8 @@ class Effects:
         self.state: dict[tuple[int, Any], State] = {}
         self.variables: set[str] = set()
         self.secrets: set[str] = set()
-        self.files: set[str] = set()  # looked at by fixed names, in ways that raise no audit event
         self.attributes: set[str] = set()  # named by code that runs
+        self.files = FixedFiles(self.attributes)
         self.used: set[str] = set()  # the names of values that such code looks at
         self._follow_calls = follow_calls
         self._visited: dict[object, Scope] = {}
@@ -118,7 +118,7 @@ class Effects:
         if not self._follow_calls or not callable(callee):
             return
         if runs and given:
-            self.files.update(unseen_files(callee, given[0]))
+            self.files.note(callee, given[0])
         if isinstance(callee, MethodType):
             self._enter(callee.__func__, [[callee.__self__], *given], keywords, runs, caller)
         elif isinstance(callee, partial):

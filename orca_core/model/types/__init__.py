@@ -1,5 +1,6 @@
 """Column types, and conversion between Python, Arrow, Polars and the storage form."""
 
+from orca_core.model.types import specs as specs  # `Type.from_spec` needs it in nearly every run
 from orca_core.model.types.annotations import parameter_type, register_type, type_of
 from orca_core.model.types.base import Type
 from orca_core.model.types.casts import cast
