@@ -1,21 +1,20 @@
 """What a run would compute, found with the runner's own look-up."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import polars as pl
 
 from orca_core.audit.forecast import Forecast, through_operator, with_unknown_outputs
 from orca_core.engine.evaluation import Evaluation
-from orca_core.engine.report import NodeReport
+from orca_core.engine.report import ByLabel, NodeReport
 from orca_core.engine.run import Settled
 from orca_core.engine.steps import causes
 from orca_core.engine.steps.function import FunctionStep
 from orca_core.engine.steps.operator import OperatorStep
-from orca_core.errors import NotFoundError, choices
 from orca_core.graph.nodes import DerivedNode, Node, as_source
-from orca_core.model.display import Figure, Table, Tabular, counted
+from orca_core.model.display import Figure, Table, counted
 from orca_core.store.snapshots import Snapshot
 
 _PENDING = Snapshot("pending", "operator", 0, "", "", {})
@@ -43,7 +42,7 @@ class NodePlan:
 
 
 @dataclass(frozen=True, repr=False)
-class Plan(Tabular, Mapping[str, NodePlan]):
+class Plan(ByLabel[NodePlan]):
     """Node plans by label. It prints as a table."""
 
     nodes: Mapping[str, NodePlan]
@@ -53,20 +52,6 @@ class Plan(Tabular, Mapping[str, NodePlan]):
         """The most calls that a run would make, or None if that has no bound yet."""
         counts = [node.to_compute for node in self.nodes.values()]
         return None if None in counts else sum(filter(None, counts))
-
-    def __getitem__(self, label: str) -> NodePlan:
-        if label not in self.nodes:
-            raise NotFoundError(f"This plan has no node {label!r}. {choices(label, self.nodes)}")
-        return self.nodes[label]
-
-    def __contains__(self, label: object) -> bool:
-        return label in self.nodes
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.nodes)
-
-    def __len__(self) -> int:
-        return len(self.nodes)
 
     def _table(self) -> Table:
         rows: list[list[object]] = []

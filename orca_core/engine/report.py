@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, TypeVar
 
 from orca_core.errors import NotFoundError, choices
-from orca_core.model.display import html_table, text_table
+from orca_core.model.display import Table, Tabular
 
+Entry = TypeVar("Entry")
 Status = Literal["updated", "unchanged", "partial", "failed", "blocked"]
 
 
@@ -38,22 +39,14 @@ class NodeReport:
     """The snapshot of the failed rows."""
 
 
-@dataclass(frozen=True, repr=False)
-class RunReport(Mapping[str, NodeReport]):
-    """Node reports by label. It prints as a table."""
+class ByLabel(Tabular, Mapping[str, Entry]):
+    """One entry for each node, under its label."""
 
-    run_id: str
-    nodes: Mapping[str, NodeReport]
-    seconds: float = 0.0
+    nodes: Mapping[str, Entry]
 
-    @property
-    def computed(self) -> int:
-        """Calls that gave a result, in all nodes."""
-        return sum(node.computed for node in self.nodes.values())
-
-    def __getitem__(self, label: str) -> NodeReport:
+    def __getitem__(self, label: str) -> Entry:
         if label not in self.nodes:
-            raise NotFoundError(f"This run has no node {label!r}. {choices(label, self.nodes)}")
+            raise NotFoundError(f"There is no node {label!r} here. {choices(label, self.nodes)}")
         return self.nodes[label]
 
     def __contains__(self, label: object) -> bool:
@@ -65,13 +58,21 @@ class RunReport(Mapping[str, NodeReport]):
     def __len__(self) -> int:
         return len(self.nodes)
 
-    def __repr__(self) -> str:
-        return text_table(*self._table())
 
-    def _repr_html_(self) -> str:
-        return html_table(*self._table())
+@dataclass(frozen=True, repr=False)
+class RunReport(ByLabel[NodeReport]):
+    """Node reports by label. It prints as a table."""
 
-    def _table(self) -> tuple[str, list[str], list[list[object]], list[str]]:
+    run_id: str
+    nodes: Mapping[str, NodeReport]
+    seconds: float = 0.0
+
+    @property
+    def computed(self) -> int:
+        """Calls that gave a result, in all nodes."""
+        return sum(node.computed for node in self.nodes.values())
+
+    def _table(self) -> Table:
         rows: list[list[object]] = []
         notes = []
         for label, node in self.nodes.items():

@@ -10,18 +10,9 @@ import numpy as np
 import polars as pl
 
 import orca_core as orca
+from tests.benchmarks.workloads import label, score
 
 ROWS = 1_000_000
-
-
-@orca.function_pod(output_keys="score")
-def score(x: float, y: float, note: str, gain: float) -> float:
-    return (x * x + y) * gain + len(note)
-
-
-@orca.function_pod(output_keys="label")
-def label(score: float) -> str:
-    return f"L{int(score) % 7}"
 
 
 with orca.Pipeline("bench") as pipeline:

@@ -17,12 +17,12 @@ with pipeline:
 
 def through_python():
     pipeline.run(progress=False)
-    return pipeline.result.column("y")
+    return pipeline.result.column(workload.output)
 
 
 def through_dagster():
     assert dagster.materialize(assets, resources=definitions.resources, run_config=quiet).success
-    return orca.Store().read("bench", "result")["y"].to_list()
+    return orca.Store().read("bench", "result")[workload.output].to_list()
 
 
 if __name__ == "__main__":
@@ -43,4 +43,4 @@ if __name__ == "__main__":
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> (
         20 if sys.platform == "darwin" else 10
     )
-    print(json.dumps({"seconds": seconds, "peak": peak, "total": sum(values)}))
+    print(json.dumps({"seconds": seconds, "peak": peak, "total": workload.total(values)}))

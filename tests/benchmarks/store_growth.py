@@ -13,16 +13,7 @@ from pathlib import Path
 import polars as pl
 
 import orca_core as orca
-
-
-@orca.function_pod(output_keys="score")
-def score(x: float, y: float, note: str, gain: float) -> float:
-    return (x * x + y) * gain + len(note)
-
-
-@orca.function_pod(output_keys="label")
-def label(score: float) -> str:
-    return f"L{int(score) % 7}"
+from tests.benchmarks.workloads import label, score
 
 
 class Workload:

@@ -16,6 +16,16 @@ GAIN = 3 if os.environ.get("BENCH_EDIT") == "code_edit" else 2
 WORKLOADS = {}
 
 
+@orca.function_pod(output_keys="score")
+def score(x: float, y: float, note: str, gain: float) -> float:
+    return (x * x + y) * gain + len(note)
+
+
+@orca.function_pod(output_keys="label")
+def label(score: float) -> str:
+    return f"L{int(score) % 7}"
+
+
 @orca.function_pod(output_keys="y")
 def measure(x: float, note: str) -> float:
     return x * x * GAIN + len(note)
@@ -64,7 +74,7 @@ def length(value) -> int:
 class Table:
     """300,000 rows with an integer tag, one function, and 1% of the values edited."""
 
-    rows, tags = 300_000, ("id",)
+    rows, tags, output, total = 300_000, ("id",), "y", staticmethod(sum)
 
     def __init_subclass__(cls, name):
         WORKLOADS[name] = cls()
@@ -96,6 +106,36 @@ class Table:
 
 def rowwise(function, table, *columns):
     return list(map(function.__wrapped__, *(table[name].to_list() for name in columns)))
+
+
+class Reference(Table, name="reference"):
+    """1M rows, a join and two functions"""
+
+    rows, tags, output = 1_000_000, ("subject", "id"), "label"
+
+    def write(self, edited):
+        subjects = np.arange(self.rows // 100)
+        table = self.table(edited).with_columns(subject=pl.col("id") % len(subjects))
+        table.with_columns(y=pl.col("id").sqrt()).write_parquet("rows.parquet")
+        gains = pl.DataFrame({"subject": subjects, "gain": 1 + subjects / len(subjects)})
+        gains.write_parquet("subjects.parquet")
+
+    def declare(self):
+        joined = self.source().join(orca.ParquetSource("subjects.parquet", "subject"))
+        label.pod(score.pod(joined), label="result")
+
+    def plain(self):
+        joined = self.read().join(pl.read_parquet("subjects.parquet"), "subject")
+        return list(map(label.__wrapped__, rowwise(score, joined, "x", "y", "note", "gain")))
+
+    def total(self, values):
+        return sum(int(value[1:]) for value in values)
+
+
+class TenMillion(Reference, name="ten_million"):
+    """10M rows of the same"""
+
+    rows = 10_000_000
 
 
 class Small(Table, name="small"):

@@ -177,6 +177,7 @@ class Effects:
         elif path.kind != "constant":
             owner = scope.cells[value] if path.kind == "cell" else scope.globals
             value = peek(owner, value)
+            value = open if value is MISSING and path.root == "open" else value
         return [] if value is MISSING else [value]
 
     def _keys(self, scope: Scope, path: Path | None) -> list[Any]:
