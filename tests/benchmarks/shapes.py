@@ -16,6 +16,7 @@ from contextlib import chdir
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
+HEAVY = ("ten_million", "blobs")  # through Python only: the other interfaces add a constant
 STEPS = ("cold", "unchanged", "edited")
 
 
@@ -71,11 +72,12 @@ def main(arguments):
     print(f"| Workload | Plain | {' | '.join(interfaces)} | Python / plain | Peak MB |")
     print("|---" * (4 + len(interfaces)) + "|")
     for name in [name for name in arguments if name in known] or known:
-        runs = [measure(name, interface) for interface in interfaces]
+        runs = [measure(name, each) for each in interfaces[: 1 if name in HEAVY else None]]
         (python, plain), times = runs[0], [[each["seconds"] for each in run] for run, _ in runs]
         cells = [known[name], f"{plain['seconds']:.3f}"]
         cells += [" / ".join(f"{seconds:.2f}" for seconds in run) for run in times]
-        cells.append(" / ".join(f"{seconds / plain['seconds']:.2g}" for seconds in times[0]))
+        cells += [""] * (len(interfaces) - len(runs))
+        cells.append(" / ".join(f"{seconds / plain['seconds']:.1f}" for seconds in times[0]))
         print(f"| {' | '.join(cells)} | {max(each['peak'] for each in python):,} |", flush=True)
 
 
