@@ -69,6 +69,7 @@ class Cache:
             columns = zip(self._names, [own.keys, *outputs], strict=True)
             self._known = [pl.DataFrame([values.alias(name) for name, values in columns])]
             self._previous = previous
+            self._timed = [previous.rows, previous.rows * self.seconds_per_call]
 
     def known(self) -> pl.DataFrame:
         """The key and the outputs of every result at hand."""
