@@ -56,4 +56,4 @@ def test_it_installs_and_runs(form, tmp_path):
     (packages,) = Path("venv/lib").glob("*/site-packages")
     (packages / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
     assert run("venv/bin/python", "-c", PROGRAM) == "[2, 4]\n"
-    assert "double" in run("venv/bin/orca", "show", "lab", "double")
+    assert "double" in run("venv/bin/orca", "show", "lab/double")
