@@ -11,6 +11,7 @@ import orca_core
 import orca_dagster
 
 PAGE = Path(__file__).parent.parent / "docs" / "reference.md"
+FIRST = ("Pipeline", "Stream", "function_pod", "Store", "build_definitions")
 SECTIONS = {
     "Pipelines and streams": "orca_core.(pipeline|stream|graph|engine.report)",
     "Sources": "orca_core.sources",
@@ -28,7 +29,7 @@ SECTIONS = {
 def entries():
     """The name, the object and the docstring of each public name, and of each class's members."""
     for package in (orca_core, orca_dagster):
-        for name in package.__all__:
+        for name in sorted(package.__all__, key=lambda name: name not in FIRST):
             value = getattr(package, name)
             generated = dataclasses.is_dataclass(value) and value.__doc__.startswith(f"{name}(")
             yield name, value, None if generated else inspect.getdoc(value)
