@@ -46,12 +46,8 @@ class Evaluation:
         pipeline: str | None = None,
     ) -> None:
         everything, part = upstream_first(targets), options.partition
-        self.pipeline, self._targets = pipeline, set(targets)
-        self.nodes = (
-            everything
-            if options.upstream is True
-            else [n for n in everything if n in self._targets]
-        )
+        self.pipeline, chosen = pipeline, set(everything if options.upstream is True else targets)
+        self.nodes = [node for node in everything if node in chosen]
         parts = partitioned_by(part.tag, everything) if part else set()
         if part and (whole := [n.label for n in targets if n not in parts]):
             raise InputValidationError(
@@ -60,13 +56,10 @@ class Evaluation:
             )
         self.run = Run(store, results, options, parts)
         for node in everything:
-            if isinstance(node, FunctionNode | SourceNode):
-                known = (
-                    node.reader.types
-                    if isinstance(node, SourceNode)
-                    else node.function.outputs.types.values()
-                )
-                self.run.types |= {type_: type_ for type_ in known}
+            if isinstance(node, SourceNode):
+                self.run.types |= {type_: type_ for type_ in node.reader.types}
+            elif isinstance(node, FunctionNode):
+                self.run.types |= {type_: type_ for type_ in node.function.outputs.types.values()}
         self.steps: dict[Node, Step] = {}
         self.resolved = self.run.resolved
         self.settled: dict[Node, Settled] = {}

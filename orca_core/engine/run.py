@@ -149,9 +149,7 @@ class Run:
             draft = replace(draft, notes={**draft.notes, "content_hash": link})
         if own is None:
             return self.publisher.replayed(draft, frame, write), None
-        snapshot, change = self.publisher.stored(draft, own, previous, write)
-        self.replay.hold(snapshot, own, frame)
-        return snapshot, change
+        return self.publisher.stored(draft, own, frame, previous, write)
 
     def publish(
         self,
@@ -164,9 +162,8 @@ class Run:
         """Point the node's head at `snapshot`, once that is written."""
         if self.store and (address := self.address(node)) and not self.options.dry:
             self.changed, catalog = True, self.store.catalog
-            head = Head(
-                *vars(address).values(), snapshot.id, recipe, self.options.run_id, tuple(causes)
-            )  # type: ignore[call-arg]
+            names = address.pipeline, address.label, address.partition
+            head = Head(*names, snapshot.id, recipe, self.options.run_id, tuple(causes))
             self.publisher.later(lambda: catalog.set_head(head, folder))
 
     def digests(self, node: Node) -> Digests:

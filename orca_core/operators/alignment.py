@@ -8,6 +8,7 @@ import polars as pl
 from orca_core.errors import InputValidationError
 from orca_core.hashing.columns import digest_rows
 from orca_core.model.frame import Column, Frame
+from orca_core.model.indexing import nulls
 from orca_core.model.nested import flatten, nest, null_where
 from orca_core.model.types import cast, common_type
 
@@ -74,7 +75,7 @@ def owners(lengths: pl.Series) -> pl.Series:
 def _spread(cells: pl.Series | None, values: pl.Series, dtype: pl.DataType) -> pl.Series:
     """Cells of type `dtype`: a list that is one cell lends that cell to each of its items."""
     if cells is None:
-        return pl.Series(dtype=dtype).clear(len(values))
+        return nulls(dtype, len(values))
     if cells.dtype == dtype or not isinstance(dtype, pl.List):
         return cells
     lengths = values.list.len()

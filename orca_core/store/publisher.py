@@ -77,7 +77,7 @@ class Publisher:
         return snapshot
 
     def stored(
-        self, draft: Snapshot, own: Own, previous: Snapshot | None, write: bool
+        self, draft: Snapshot, own: Own, frame: Frame | None, previous: Snapshot | None, write: bool
     ) -> tuple[Snapshot, Change | None]:
         """A snapshot that stores `own`, as its difference from `previous` where that is smaller."""
         table = to_table(own.frame)
@@ -100,7 +100,7 @@ class Publisher:
         else:
             row_sum = own.frame.row_sum()
         snapshot = _named(draft, own.frame, table, row_sum)
-        self._replay.hold(snapshot, own)
+        self._replay.hold(snapshot, own, frame)
         if write:
             self.later(lambda: self._write(snapshot, own.frame, table, chain, difference))
         return snapshot, change

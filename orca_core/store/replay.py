@@ -10,6 +10,7 @@ from orca_core.errors import DamagedStoreError
 from orca_core.graph.nodes import as_source, upstream_first
 from orca_core.hashing.columns import to_bytes
 from orca_core.model.frame import Column, Frame, Record, concat
+from orca_core.model.indexing import nulls
 from orca_core.model.locations import Place
 from orca_core.model.records import record_ids, tokens
 from orca_core.operators import columns, groups, joins  # noqa: F401  (they register their kinds)
@@ -126,7 +127,7 @@ class Replay:
             return self.frame(snapshot.id)
         table = Chain(self.bucket, snapshot.table, snapshot.segments, names).table
         frame = from_table(layout, table, self.results_of(snapshot))
-        return replace(frame, records=(Record(pl.Series(dtype=pl.Null).clear(len(table))),))
+        return replace(frame, records=(Record(nulls(pl.Null(), len(table))),))
 
     def _build(self, snapshot: Snapshot, inputs: list[Frame], stamp: Stamp | None) -> Frame:
         if snapshot.kind == "parts":
