@@ -60,7 +60,7 @@ class Calls:
         self._session = session = self._executor.open(node.function, job, limit)
         self._backlog = Backlog(node.config, self._patience(), session.width)
         self._committer = Committer(cache, self._describe, session.serial)
-        self._wake, self._closed = threading.Event(), False
+        self._wake, self._closed, self._ended = threading.Event(), False, False
         self.dispatcher = Dispatcher(
             session,
             job.arguments,
@@ -113,12 +113,13 @@ class Calls:
         """Make all calls, and commit all that finished, whatever interrupts them."""
         try:
             self.dispatcher.wait()
+            self.close()  # here too, so that it is done again if Ctrl-C strikes within it
         finally:
             self.close()
 
     def close(self) -> None:
         """Stop calling, and commit what has finished."""
-        if self._closed:
+        if self._ended:
             return
         try:
             self.dispatcher.close()
@@ -127,6 +128,7 @@ class Calls:
             self._wake.set()
             self._committer.close()
             self._ticker.join()
+            self._ended = True
             self._show(last=True)
 
     def _tick(self) -> None:

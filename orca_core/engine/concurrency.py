@@ -1,10 +1,12 @@
 """Building blocks for tasks and threads that end cleanly."""
 
 import asyncio
+import ctypes
+import signal
 import threading
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from contextvars import copy_context
 from typing import Any, TypeVar
 
@@ -12,6 +14,28 @@ T = TypeVar("T")
 
 INTERRUPTIBLE = 0.1
 """How long the main thread waits at a time, since Ctrl-C may not end a wait that has no timeout."""
+
+
+@contextmanager
+def plain_ctrl_c() -> Iterator[None]:
+    """Within the block, Ctrl-C raises once, on the main thread, as it does without Polars.
+
+    Polars puts a handler of its own before Python's. If any thread is in Polars when that fires,
+    Polars raises on every thread until the last has left, so finished rows could not be committed.
+    It also has the system resume a blocked call. `signal` cannot see or restore that handler.
+    """
+    handler = signal.getsignal(signal.SIGINT)
+    if handler is None or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    sigaction, saved = ctypes.pythonapi.sigaction, ctypes.create_string_buffer(1024)
+    sigaction(signal.SIGINT, None, saved)
+    signal.signal(signal.SIGINT, handler)
+    try:
+        yield
+    finally:
+        if signal.getsignal(signal.SIGINT) is handler:
+            sigaction(signal.SIGINT, saved, None)
 
 
 async def together(*work: Coroutine[Any, Any, None]) -> None:

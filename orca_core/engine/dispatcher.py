@@ -1,6 +1,5 @@
 """The threads that take chunks from a backlog and have an executor call them."""
 
-import signal
 import threading
 from collections.abc import Callable, Sequence
 from contextvars import copy_context
@@ -62,8 +61,6 @@ class Dispatcher:
     def wait(self) -> None:
         """Return once nothing is left to call."""
         if not self._lanes:
-            # Polars' handler has the system resume a blocked call, which then outlasts Ctrl-C.
-            signal.siginterrupt(signal.SIGINT, True)
             self._work(self.is_idle)
         with self._lock:
             while not self.is_idle():

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 
 import polars as pl
 
+from orca_core.engine.concurrency import plain_ctrl_c
 from orca_core.engine.report import NodeReport, RunReport
 from orca_core.engine.run import Run, RunOptions, Settled, settled
 from orca_core.engine.steps.function import FunctionStep
@@ -139,7 +140,7 @@ class Evaluation:
         """Resolve, let the block settle the nodes, then finish writing and record the run."""
         run, status = self.run, "interrupted"
         stores = [] if run.options.dry else self._stores()
-        with ExitStack() as stack:
+        with plain_ctrl_c(), ExitStack() as stack:
             existing = [store for store in stores if store.exists()]
             for store in existing:
                 stack.enter_context(store.writing())

@@ -1,5 +1,6 @@
 """Calls in worker processes on this machine."""
 
+import atexit
 import os
 import signal
 import threading
@@ -25,6 +26,7 @@ from orca_core.functions.config import worker_count
 
 _idle: list[Any] = []
 """Warm workers. Each is a pool of its own, so that its death takes no other's work with it."""
+atexit.register(_idle.clear)  # a pool that outlives loky's own module prints an error at exit
 _serving: list[Iterator[Report]] = []
 """In a worker, the chunk that it is on."""
 
