@@ -4,6 +4,7 @@ from orca_core.audit.certificate import Certificate, NodeVerdict
 from orca_core.audit.diff import Diff, NodeDiff
 from orca_core.audit.executions import Execution
 from orca_core.audit.impact import Impact
+from orca_core.audit.outdated import Outdated
 from orca_core.audit.plan import NodePlan, Plan
 from orca_core.audit.provenance import Provenance, resolve
 from orca_core.audit.published import Published
@@ -187,6 +188,7 @@ __all__ = [
     "NotFoundError",
     "OperatorNode",
     "OrcaError",
+    "Outdated",
     "ParquetSource",
     "Partition",
     "PersistentFunctionNode",

@@ -8,7 +8,7 @@ from orca_core.audit.arguments import check
 from orca_core.audit.certificate import Certificate
 from orca_core.audit.diff import Diff
 from orca_core.audit.impact import Impact
-from orca_core.audit.outdated import outdated
+from orca_core.audit.outdated import Outdated, outdated
 from orca_core.audit.picture import draw_nodes
 from orca_core.audit.plan import Plan, plan
 from orca_core.audit.provenance import Provenance, RunRef
@@ -231,11 +231,8 @@ class Pipeline(PersistentTracker):
 
     def outdated(
         self, *, partition: Partition | None = None, store: Store | Location | None = None
-    ) -> dict[str, str]:
-        """The nodes whose source version, code, files or inputs changed. It reads no rows.
-
-        Each comes with a token that stays the same until one of those changes again.
-        """
+    ) -> dict[str, Outdated]:
+        """The nodes whose source version, code, files or inputs changed. It reads no rows."""
         return outdated(self._evaluation(None, RunOptions(partition=partition, dry=True), store))
 
     def partitioned_by(self, tag: str) -> list[str]:
