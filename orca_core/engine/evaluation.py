@@ -201,13 +201,7 @@ class Evaluation:
         """Stand an input's published snapshot in for the input."""
         run, address = self.run, self.run.address(node)
         assert run.store and address
-        given = run.options.upstream
-        chosen = given.get(self.name_of(node)) if isinstance(given, Mapping) else None
-        snapshot = (
-            run.replay.snapshot(chosen)
-            if chosen
-            else run.store.catalog.require(address, run.replay)
-        )
+        snapshot = run.upstream(self.name_of(node), address)
         if snapshot.kind == "parts":
             run.keep(node, snapshot)
         head = run.store.catalog.head(address)

@@ -125,6 +125,14 @@ class Run:
             (head, self.replay.snapshot(head.snapshot)) if head and head.snapshot else (None, None)
         )
 
+    def upstream(self, name: str, address: Address) -> Snapshot:
+        """The snapshot of a node outside this run: as the options give it, or else its last."""
+        assert self.store
+        given = self.options.upstream
+        if isinstance(given, Mapping) and (chosen := given.get(name)):
+            return self.replay.snapshot(chosen)
+        return self.store.catalog.require(address, self.replay)
+
     def frame(self, snapshot: Snapshot) -> Frame:
         """A snapshot's rows."""
         return self.replay.frame(snapshot.id).revived(self.types)

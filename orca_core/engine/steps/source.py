@@ -82,9 +82,12 @@ class DerivedStep:
             layout = inputs[0].layout
         else:
             pipeline, label = node.origin
-            store = run.store_of(node)
-            self._replay = run.replay if store is run.store else store.replay()
-            self._origin = store.catalog.require(Address(pipeline or "", label), self._replay)
+            store, address = run.store_of(node), Address(pipeline or "", label)
+            if store is run.store:
+                self._origin = run.upstream(f"{pipeline}/{label}", address)
+            else:
+                self._replay = store.replay()
+                self._origin = store.catalog.require(address, self._replay)
             layout = self._replay.layout(self._origin).revived(run.types)
         self.resolved = resolve_source(node, as_source(layout, node.source_id), inputs)
 
