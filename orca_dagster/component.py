@@ -41,7 +41,7 @@ class OrcaPipelineComponent(dg.Component, dg.Resolvable):
 
     def build_defs(self, context: dg.ComponentLoadContext) -> dg.Definitions:
         """The definitions of the pipeline that the attributes name."""
-        options = AssetOptions(inputs=_keys(self.inputs), producers=_keys(self.producers))
+        options = AssetOptions(inputs=self.inputs, producers=self.producers)
         if self.translator:
             options["translator"] = _load(self.translator, OrcaTranslator)
         if self.partitions:
@@ -60,10 +60,6 @@ class OrcaPipelineComponent(dg.Component, dg.Resolvable):
 def _resource(store: str) -> OrcaResource:
     """One object for each store, so that components which name the same one can be merged."""
     return OrcaResource(store=store)
-
-
-def _keys(names: dict[str, str]) -> dict[str, dg.AssetKey]:
-    return {label: dg.AssetKey.from_user_string(name) for label, name in names.items()}
 
 
 def _load(name: str, kind: type) -> Any:

@@ -5,12 +5,14 @@ from typing import Unpack
 import dagster as dg
 
 import orca_core as orca
+from orca_dagster.address import IO_MANAGER_KEY
 from orca_dagster.assets import assets_of
-from orca_dagster.automation import change_sensor, schedule
-from orca_dagster.io_manager import IO_MANAGER_KEY, orca_io_manager
+from orca_dagster.automation import schedule
+from orca_dagster.io_manager import orca_io_manager
 from orca_dagster.jobs import audit_jobs, materialise_job, verify_job
 from orca_dagster.layout import AssetOptions, Layout
 from orca_dagster.resource import RESOURCE_KEY, OrcaResource
+from orca_dagster.sensor import change_sensor
 
 # `Definitions.merge` takes a resource twice only if it is the same object.
 _DEFAULT_RESOURCE = OrcaResource()

@@ -7,10 +7,11 @@ from typing import TypedDict, Unpack
 import dagster as dg
 
 import orca_core as orca
-from orca_dagster.io_manager import address_metadata
+from orca_dagster.address import declared_address
 from orca_dagster.translator import OrcaTranslator
 
-Key = dg.AssetKey | str | list[str]
+Key = dg.AssetKey | dg.AssetSpec | dg.AssetsDefinition | str | list[str]
+"""An asset or its key, which as text is `prefix/name`."""
 
 
 class AssetOptions(TypedDict, total=False):
@@ -75,7 +76,7 @@ class Layout:
             deps=[*spec.deps, *([given] if given else self.parents(node))],
             code_version=code_version,
             partitions_def=self.partitions_def if node.label in self.partitioned else None,
-            metadata={**spec.metadata, **address_metadata(self.pipeline, node.label)},
+            metadata={**spec.metadata, **declared_address(self.pipeline, node.label)},
         )
 
     def parents(self, node: orca.Node) -> dict[dg.AssetKey, orca.Node]:
@@ -132,4 +133,4 @@ class Layout:
 
 
 def _key(key: Key) -> dg.AssetKey:
-    return key if isinstance(key, dg.AssetKey) else dg.AssetKey(key)
+    return dg.AssetKey.from_user_string(key) if isinstance(key, str) else dg.AssetDep(key).asset_key

@@ -8,9 +8,10 @@ import polars as pl
 
 import orca_core as orca
 from orca_dagster import checks, metadata
+from orca_dagster.address import SNAPSHOT
 from orca_dagster.failures import reported
 from orca_dagster.history import last_metadata
-from orca_dagster.io_manager import SNAPSHOT
+from orca_dagster.inputs import Inputs
 from orca_dagster.layout import Layout
 from orca_dagster.resource import RESOURCE_KEY, OrcaResource
 
@@ -23,7 +24,7 @@ Event = (
 
 
 class Step:
-    """Runs a node on what its inputs last published, and tells Dagster what happened."""
+    """Runs a node on its inputs' latest materialisations, and tells Dagster what happened."""
 
     def __init__(self, context: dg.AssetExecutionContext, layout: Layout, label: str) -> None:
         self._context, self._layout, self._label = context, layout, label
@@ -35,6 +36,7 @@ class Step:
         self._materialises = self._key in context.selected_asset_keys
         partitioned = self._materialises and label in layout.partitioned
         self._partition_key = context.partition_key if partitioned else None
+        self._inputs = Inputs(context, layout, label, self._store, self._partition_key)
 
     def feed(self, value: Any) -> None:
         """Bind an upstream asset's value to the dataset that this source reads."""
@@ -84,7 +86,7 @@ class Step:
         for node in self._layout.nodes.values():
             if isinstance(node, orca.SourceNode):
                 tags.update(node.reader.tag_columns)
-            elif rows := self._published(node):
+            elif rows := self._inputs.published(node):
                 tags.update(rows.schemas[0])
         if unknown := names - tags:
             raise orca.InputValidationError(
@@ -93,23 +95,21 @@ class Step:
 
     def _attempt(self) -> tuple[orca.NodeReport, str | None]:
         """The node's report, and the message if rows failed."""
-        # Runs for several partitions share the unpartitioned nodes. Whichever publishes last must
-        # have seen the others' rows.
-        shared = bool(self._layout.partitioned and self._node.inputs) and not self._partition_key
+        shared = self._inputs.shared  # whichever run publishes last must have seen the others' rows
         while True:
-            before = self._published_inputs() if shared else None
+            before = self._inputs.snapshots() if shared else None
             try:
                 report = self._run([self._label])[self._label]
             except orca.RowsFailedError as error:
                 return error.report[self._label], orca.redact(str(error))
-            if not shared or before == self._published_inputs():
+            if not shared or before == self._inputs.snapshots():
                 return report, None
 
     def _run(self, labels: list[str]) -> orca.RunReport:
         key, settings = self._partition_key, self._settings
         return self._layout.pipeline.run(
             labels,
-            upstream=False,
+            upstream=self._inputs.pinned,
             store=self._override,
             run_id=self._context.run.run_id,
             partition=None if key is None else self._layout.partition(key),
@@ -135,7 +135,7 @@ class Step:
         for label, node in layout.nodes.items():
             alike = (label in layout.partitioned) == (self._label in layout.partitioned)
             wanted = alike and layout.keys[label] in selected and reached & set(node.inputs)
-            if wanted and all(map(self._published, set(node.inputs) - reached)):
+            if wanted and all(map(self._inputs.published, set(node.inputs) - reached)):
                 reached.add(node)
         trial = self._run([node.label for node in reached])
         self._context.log.info(f"A trial publishes no node that lacks rows.\n{trial}")
@@ -152,25 +152,5 @@ class Step:
             last = last_metadata(self._context, self._layout, self._label, self._partition_key)
             if SNAPSHOT in last and last[SNAPSHOT].value == rows.snapshot:
                 return {name: last[name] for name in metadata.DESCRIPTION if name in last}
-        return metadata.describe(self._node, rows, self._inputs(rows), self._settings.url_prefix)
-
-    def _inputs(self, rows: orca.Published) -> dict[str, dg.AssetKey]:
-        """The asset of each snapshot that `rows` were made from."""
-        if len(parents := self._layout.parents(self._node)) != 1:
-            return self._published_inputs()
-        (key,) = parents
-        return {at: key for origins in rows.column_lineage().values() for at, _ in origins}
-
-    def _published_inputs(self) -> dict[str, dg.AssetKey]:
-        """The asset of each snapshot that the node's inputs have now."""
-        parents = self._layout.parents(self._node).items()
-        return {rows.snapshot: key for key, node in parents if (rows := self._published(node))}
-
-    def _published(self, node: orca.Node) -> orca.Published | None:
-        """A node's rows as this step sees them, unless it has not run yet."""
-        own = node.pipeline == self._node.pipeline and node.label in self._layout.partitioned
-        partition = self._partition_key if own else None
-        try:
-            return orca.Published.at(self._store, node.pipeline or "", node.label, partition)
-        except orca.NotFoundError:
-            return None
+        inputs = self._inputs.behind(rows)
+        return metadata.describe(self._node, rows, inputs, self._settings.url_prefix)

@@ -1,10 +1,12 @@
 """`Published`: one snapshot of a node, read from the store alone."""
 
-from collections.abc import Hashable
-from functools import cached_property
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
+from functools import cache, cached_property
 
 import polars as pl
 import pyarrow as pa
+from polars.io.plugins import register_io_source
 
 from orca_core.audit.lineage import Lineage, made_columns, name_of, names
 from orca_core.audit.picture import Box, draw
@@ -13,10 +15,11 @@ from orca_core.hashing.content_hash import ContentHash
 from orca_core.hashing.values import VALUE_METHOD
 from orca_core.model import views
 from orca_core.model.locations import Location
+from orca_core.model.nested import has_leaf
 from orca_core.model.schema import Schema
-from orca_core.store.catalog import Address
+from orca_core.store.catalog import Address, joined
 from orca_core.store.replay import Replay
-from orca_core.store.snapshots import Snapshot
+from orca_core.store.snapshots import Snapshot, snapshot_key
 from orca_core.store.store import Store, as_store
 
 
@@ -30,9 +33,28 @@ class Published:
     def at(cls, store: Store, pipeline: str, label: str, partition: str | None) -> "Published":
         """What a node last published: one partition, or with None all of them."""
         replay = store.replay()
-        found = cls(store, store.catalog.require(Address(pipeline, label, partition), replay).id)
+        snapshot = store.catalog.require(Address(pipeline, label, partition), replay)
+        return cls._held(store, snapshot, replay)
+
+    @classmethod
+    def of_partitions(cls, store: Store, label: str, snapshot_ids: Sequence[str]) -> "Published":
+        """The rows of several snapshots of one node, together and in canonical order."""
+        if len(snapshot_ids) == 1:
+            return cls(store, *snapshot_ids)
+        replay = store.replay()
+        return cls._held(
+            store, joined([*map(replay.snapshot, snapshot_ids)], label, replay), replay
+        )
+
+    @classmethod
+    def _held(cls, store: Store, snapshot: Snapshot, replay: Replay) -> "Published":
+        found = cls(store, snapshot.id)
         found._replay = replay  # it alone holds the snapshot that joins partitions
         return found
+
+    def exists(self) -> bool:
+        """Whether the store still holds the snapshot, which `Store.gc` may have freed."""
+        return self.store.bucket.get(snapshot_key(self.snapshot)) is not None
 
     @property
     def rows(self) -> int:
@@ -62,11 +84,35 @@ class Published:
 
     def to_polars(self, limit: int | None = None) -> pl.DataFrame:
         """The rows, or the first `limit`, as a Polars frame."""
-        return views.to_polars(self._replay.frame(self.snapshot).slice(0, limit))
+        return views.to_polars(self._replay.values(self._manifest).slice(0, limit))
+
+    def to_lazy(self) -> pl.LazyFrame:
+        """The rows as a Polars query, which reads the columns that it uses when it is collected."""
+        layout = self._replay.layout(self._manifest)
+
+        @cache
+        def structs() -> dict[str, pl.Series]:
+            """Arrays, date-times and decimals take their Polars type from their values."""
+            stored = {name: column.type.storage for name, column in layout.columns.items()}
+            return self._read([n for n in stored if has_leaf(stored[n], lambda t: t == pl.Struct)])
+
+        def schema() -> pl.Schema:
+            found = {name: series.dtype for name, series in structs().items()}
+            return pl.Schema({**views.to_polars(layout).schema, **found})
+
+        def scan(
+            names: list[str] | None, where: pl.Expr | None, limit: int | None, _: int | None
+        ) -> Iterator[pl.DataFrame]:
+            names = names or list(layout.columns)
+            found = structs() | self._read([name for name in names if name not in structs()])
+            rows = pl.DataFrame({name: found[name] for name in names}).slice(0, limit)
+            yield rows if where is None else rows.filter(where)
+
+        return register_io_source(scan, schema=schema, is_pure=True)
 
     def as_table(self) -> pa.Table:
         """The rows as an Arrow table, in their exact types."""
-        return views.to_arrow(self._replay.frame(self.snapshot))
+        return views.to_arrow(self._replay.values(self._manifest))
 
     def column_lineage(self) -> dict[str, list[tuple[str, str]]]:
         """For each column, the input snapshots and columns that its values come from."""
@@ -97,6 +143,18 @@ class Published:
 
     def __repr__(self) -> str:
         return f"Published({self.store!r}, {self.snapshot!r})"
+
+    def _read(self, names: Sequence[str]) -> dict[str, pl.Series]:
+        """Only these columns, in their Polars types."""
+        if not names:
+            return {}
+        # Names that differ only in case are stored under others, so they must stay together.
+        wanted, layout = {name.lower() for name in names}, dict(self._manifest.layout)
+        for part in ("tags", "data"):
+            layout[part] = [column for column in layout[part] if column[0].lower() in wanted]
+        frame = self._replay.values(replace(self._manifest, layout=layout))
+        frame = replace(frame, tags={}, data={name: frame.column(name) for name in names})
+        return views.to_polars(frame).to_dict()
 
     @cached_property
     def _replay(self) -> Replay:

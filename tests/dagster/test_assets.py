@@ -61,7 +61,7 @@ def test_definitions_load_without_the_source_and_its_step_says_what_is_missing(l
     assert not Path("store").exists()
 
 
-def test_a_subset_runs_on_what_its_inputs_published(lab):
+def test_a_subset_runs_without_its_inputs(lab):
     defs = lab.definitions()
     lab.run(defs, "samples")
     lab.write(7, 8)

@@ -69,7 +69,7 @@ def test_a_declared_producer_runs_before_its_source(lab):
         lab.write(10, 20)
 
     result = run_all(
-        lab, lab.definitions(producers={"samples": export.key}), dg.Definitions([export])
+        lab, lab.definitions(producers={"samples": export}), dg.Definitions([export])
     )
     assert lab.materialised(result)[:2] == ["export", "samples"]
     assert lab.totals() == {"a": 20, "b": 40}
