@@ -50,7 +50,13 @@ with orca.Pipeline("marked", "store") as marked:
 with orca.Pipeline("timed", "store") as timed:
     orca.DictSource([{"k": 1, "x": 1}], ["k"], source_id="rows")
 
+with orca.Pipeline("parted", "store") as parted:
+    rows = [{"site": "a", "k": k, "x": 10 * k} for k in range(3)]
+    orca.DictSource(rows, ["site", "k"], source_id="rows").group_by("site", label="all")
+
 defs = dg.Definitions.merge(
+    dg.Definitions(executor=dg.in_process_executor),
+    build_definitions(parted, partitions=("k", dg.StaticPartitionsDefinition([*"012"]))),
     build_definitions(counting()),
     build_definitions(marked),
     build_definitions(timed, cron_schedule="* * * * *"),

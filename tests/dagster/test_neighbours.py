@@ -68,9 +68,7 @@ def test_a_declared_producer_runs_before_its_source(lab):
     def export() -> None:
         lab.write(10, 20)
 
-    result = run_all(
-        lab, lab.definitions(producers={"samples": export}), dg.Definitions([export])
-    )
+    result = run_all(lab, lab.definitions(producers={"samples": export}), dg.Definitions([export]))
     assert lab.materialised(result)[:2] == ["export", "samples"]
     assert lab.totals() == {"a": 20, "b": 40}
 

@@ -1,5 +1,6 @@
-"""The real `dagster dev` on workspace.yaml, with its daemon, and Chromium on its UI."""
+"""Plain `dagster dev` on workspace.yaml, with its daemon, and Chromium on its UI."""
 
+import json
 import os
 import re
 import runpy
@@ -17,11 +18,13 @@ import requests
 from dagster_graphql import DagsterGraphQLClient
 from playwright.sync_api import expect, sync_playwright
 
+import orca_core as orca
 from example_project import data
 
 ROOT = Path(__file__).parents[2]
 LOCATION = ROOT / "tests" / "dagster" / "location.py"
-PATIENCE = 180
+MORE = "  - python_file: {relative_path: location.py, location_name: more}\n"
+PATIENCE = 300
 OFFLINE = [
     *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
     *("--disable-background-networking", "--disable-component-update"),
@@ -38,31 +41,45 @@ def eventually(look):
     return found
 
 
+def unused_port():
+    """One below those that the system hands out, so that no other test gets it meanwhile."""
+    return next(port for port in range(20_000 + os.getpid() % 10_000, 32_768) if not listens(port))
+
+
+def listens(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
 class Server:
     def __init__(self, home, port):
         self.home, self.port, self.url = home, port, f"http://127.0.0.1:{port}"
         self.instance = dg.DagsterInstance.from_config(str(home))
         self.client = DagsterGraphQLClient("127.0.0.1", port)
 
-    def is_up(self):
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", self.port)) == 0
+    def change(self, mutation):
+        query = {"query": f"mutation {{ {mutation} {{ __typename }} }}"}
+        reply = requests.post(f"{self.url}/graphql", json=query, timeout=PATIENCE).text
+        assert "error" not in reply.lower()
 
     def switch_on(self, kind, location, name):
         selector = (
             f'repositoryLocationName: "{location}", repositoryName: "__repository__", '
             f'{kind}Name: "{name}"'
         )
-        query = f"mutation {{ start{kind.title()}({kind}Selector: {{{selector}}}) {{__typename}} }}"
-        reply = requests.post(f"{self.url}/graphql", json={"query": query}, timeout=PATIENCE).text
-        assert "Error" not in reply
+        self.change(f"start{kind.title()}({kind}Selector: {{{selector}}})")
+
+    def backfill(self, pipeline, labels, partitions):
+        keys = ", ".join(f'{{path: ["{pipeline}", "{label}"]}}' for label in labels)
+        wanted = f"assetSelection: [{keys}], partitionNames: {json.dumps(partitions)}"
+        self.change(f"launchPartitionBackfill(backfillParams: {{{wanted}}})")
 
     def finished(self, **filters):
-        """The latest run that fits, once it has ended."""
+        """The first run that fits, once it has ended."""
         runs = dg.RunsFilter(**filters)
-        return eventually(
-            lambda: next((r for r in self.instance.get_runs(runs, limit=1) if r.is_finished), None)
-        )
+        first = eventually(lambda: self.instance.get_runs(runs, limit=1, ascending=True))[0].run_id
+        eventually(lambda: self.instance.get_run_by_id(first).is_finished)
+        return self.instance.get_run_by_id(first)
 
     def run(self, job):
         assert self.finished(run_ids=[self.client.submit_job_execution(job)]).is_success
@@ -74,26 +91,25 @@ class Server:
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
+    """It runs in a copy of the project's root, whose workspace has one more code location."""
     home = tmp_path_factory.mktemp("home")
-    shutil.copy(ROOT / "example_project" / "dagster.yaml", home)
-    shutil.copy(LOCATION, home)
-    (home / "more.yaml").write_text(
-        "load_from: [{python_file: {relative_path: location.py, location_name: more}}]"
-    )
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        started = Server(home, free.getsockname()[1])
+    for file in (ROOT / "pyproject.toml", ROOT / "example_project" / "dagster.yaml", LOCATION):
+        shutil.copy(file, home)
+    (home / "example_project").symlink_to(ROOT / "example_project")
+    (home / "workspace.yaml").write_text((ROOT / "workspace.yaml").read_text() + MORE)
+    started = Server(home, unused_port())
     environment = {"DAGSTER_HOME": str(home), "ORCA_EXAMPLE_WORK": str(home / "work")}
-    command = [sys.executable, "-m", "dagster", "dev", "-h", "127.0.0.1", "-p", str(started.port)]
     process = subprocess.Popen(
-        [*command, "-w", ROOT / "workspace.yaml", "-w", home / "more.yaml"],
+        [sys.executable, "-m", "dagster", "dev", "--port", str(started.port)],
         cwd=home,
         env=os.environ | environment | {"DAGSTER_DISABLE_TELEMETRY": "1"},
         start_new_session=True,
     )
     try:
-        eventually(lambda: started.is_up() or process.poll() is not None)
-        started.switch_on("schedule", "more", "timed_schedule")  # its minute passes meanwhile
+        eventually(lambda: listens(started.port) or process.poll() is not None)
+        # The daemon takes a minute over each of these, which passes during the other tests.
+        started.backfill("parted", ["rows", "all"], ["0", "1"])
+        started.switch_on("schedule", "more", "timed_schedule")
         yield started
     finally:
         os.killpg(process.pid, signal.SIGKILL)
@@ -120,14 +136,17 @@ def entry(page, name):
     return rows.get_by_role("cell").last
 
 
-def follow_trace(page):
+def follow_trace(page, server, job):
     page.get_by_role("link", name="trace").first.click()
     expect(page.get_by_text("No errors")).to_be_visible()
     page.get_by_role("button", name="Launch Run").click()
+    page.wait_for_url("**/runs/*")
+    assert server.finished(job_name=job).is_success
+    page.reload()  # with the whole log, which then no longer moves under the pointer
     page.get_by_text("[Show Markdown]").click()
     drawing = page.get_by_role("img", name="provenance")
     eventually(lambda: drawing.evaluate("image => image.naturalWidth"))
-    page.get_by_role("button", name="Close").click()
+    page.get_by_role("dialog").get_by_role("button", name="Close").click()
 
 
 def test_materialise_read_the_counts_and_follow_a_trace(page, server):
@@ -138,7 +157,7 @@ def test_materialise_read_the_counts_and_follow_a_trace(page, server):
     expect(entry(page, "computed")).to_have_text(re.compile("^20,?973$"))
     expect(entry(page, "cached")).to_have_text(re.compile("^315,?803$"))
     entry(page, "preview").get_by_text("[Show Markdown]").click()
-    follow_trace(page)
+    follow_trace(page, server, "flights_trace")
     expect(page.get_by_text("dep_delay", exact=True)).to_be_attached()
     expect(page.get_by_text("carrier=9E,flight=2900").first).to_be_attached()
 
@@ -150,8 +169,7 @@ def test_markup_in_a_tag_or_an_error_shows_as_text(page, server):
     expect(page.get_by_text(f"ValueError: {markup}").first).to_be_attached()
     page.goto(f"{server.url}/assets/marked/picky")
     expect(page.get_by_role("cell", name=markup, exact=True)).to_have_text(markup)
-    follow_trace(page)
-    assert server.finished(job_name="marked_trace").is_success
+    follow_trace(page, server, "marked_trace")
 
 
 def test_the_sensor_recomputes_exactly_one_edited_row(server):
@@ -167,6 +185,7 @@ def test_terminating_a_run_keeps_its_finished_rows(server):
     hold, calls = server.home / "hold", server.home / "calls.txt"
     hold.touch()
     run_id = server.client.submit_job_execution("counting_job")
+    eventually(lambda: calls.exists() and "2" in calls.read_text())
     eventually(
         lambda: any("2 of 4 calls" in e.user_message for e in server.instance.all_logs(run_id))
     )
@@ -180,3 +199,11 @@ def test_terminating_a_run_keeps_its_finished_rows(server):
 def test_a_schedule_tick_runs(server):
     assert server.finished(tags={"dagster/schedule_name": "timed_schedule"}).is_success
     assert server.instance.get_latest_materialization_event(dg.AssetKey(["timed", "rows"]))
+
+
+def test_an_asset_backfill_runs_each_partition_and_then_the_node_that_needs_all(server):
+    eventually(
+        lambda: server.instance.get_latest_materialization_event(dg.AssetKey(["parted", "all"]))
+    )
+    assert server.instance.get_materialized_partitions(dg.AssetKey(["parted", "rows"])) == {*"01"}
+    assert orca.Store(server.home / "store").read("parted", "all")["x"].to_list() == [[0, 10]]
