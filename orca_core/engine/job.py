@@ -10,7 +10,7 @@ import polars as pl
 from orca_core.functions.binding import Argument, Binding
 from orca_core.functions.outputs import Outputs
 from orca_core.functions.secrets import redact
-from orca_core.model.locations import Place
+from orca_core.model.locations import Place, places
 from orca_core.store.folders import OutputFolders
 
 _MAX_TEXT = 20_000
@@ -30,6 +30,8 @@ class Job:
     folders: OutputFolders
     concurrency: int = 1
     """For an `async def` function, the calls that one process may have in flight."""
+    places: tuple[Place, ...] = field(default_factory=places)
+    """They tell a worker how to reach files at URLs."""
 
     @classmethod
     def of(cls, binding: Binding, place: Place, timeout: float | None = None) -> "Job":

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, TypeVar
 
 from orca_core.errors import NotFoundError, choices
-from orca_core.model.display import Table, Tabular
+from orca_core.model.display import Table, Tabular, counted
 
 Entry = TypeVar("Entry")
 Status = Literal["updated", "unchanged", "partial", "failed", "blocked"]
@@ -80,7 +80,8 @@ class RunReport(ByLabel[NodeReport]):
                 [node.computed, node.cached, node.failed] if node.kind == "function" else [""] * 3
             )
             rows.append([label, node.kind, node.status, node.rows, *calls, node.seconds])
-            unmatched = [f"{node.unmatched:,} input rows found no match"] if node.unmatched else []
+            lost = f"{counted(node.unmatched, 'input row')} found no match"
+            unmatched = [lost] if node.unmatched else []
             notes += [f"{label}: {note}" for note in (*unmatched, *node.notes)]
         header = ["node", "kind", "status", "rows", "computed", "cached", "failed", "seconds"]
         return f"Run {self.run_id} took {self.seconds:.2f} s", header, rows, notes

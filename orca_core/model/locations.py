@@ -27,17 +27,29 @@ _listings: ContextVar[dict[str, dict[str, str]]] = ContextVar("listings")
 _CLOUDS = ("AWS_", "AZURE_", "GOOGLE_")
 _credentials: set[str] = set()
 """Those given as options. A server's refusal may quote one."""
+_reached: "dict[str, Place]" = {}
+"""The places that were given options. A file is only its URL, so it finds its options here."""
 
 
 @dataclass(frozen=True)
 class Place:
-    """Where a store is, and how to reach it."""
+    """Where a store or a source is, and how to reach it and every URL below it."""
 
     url: str
     options: Mapping[str, str] = field(default_factory=dict, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         _credentials.update(_secrets_in(self.options.items()))
+        if self.options:
+            _reached[self.url] = self
+
+    def __reduce__(self) -> tuple[type["Place"], tuple[str, Mapping[str, str]]]:
+        return Place, (self.url, self.options)  # so that a worker learns of it too
+
+
+def places() -> tuple[Place, ...]:
+    """Those that were given options."""
+    return tuple(_reached.values())
 
 
 def is_url(location: str) -> bool:
@@ -62,7 +74,9 @@ def normalise(location: Location) -> str:
 
 
 def connect(url: str, options: Mapping[str, str] | None = None) -> "tuple[ObjectStore, str]":
-    """The client for `url`'s bucket, and the key within it."""
+    """The client for `url`'s bucket, and the key within it. Options default to its place's."""
+    if options is None and (above := [p for p in places() if f"{url}/".startswith(f"{p.url}/")]):
+        options = max(above, key=lambda place: len(place.url)).options
     scheme, _, rest = url.partition("://")
     bucket, _, key = rest.partition("/")
     # Clients read the environment once, so a changed one needs a new client.

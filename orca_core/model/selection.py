@@ -14,6 +14,7 @@ from orca_core.model.types import cast, infer_type
 
 Where = Mapping[str, object]
 """Column names, each with the value that it must have or a list, tuple or set of such values."""
+_SEVERAL = list | tuple | set | frozenset | range | pl.Series
 
 
 def matches(frame: Frame, where: Where | None) -> pl.Series:
@@ -26,7 +27,7 @@ def matches(frame: Frame, where: Where | None) -> pl.Series:
 
 def listed(wanted: object) -> list[object]:
     """The values that one entry of a `Where` allows."""
-    return list(wanted) if isinstance(wanted, list | tuple | set | frozenset | range) else [wanted]
+    return list(wanted) if isinstance(wanted, _SEVERAL) else [wanted]
 
 
 def _is_in(name: str, column: Column, values: list[object]) -> pl.Series:
@@ -34,7 +35,14 @@ def _is_in(name: str, column: Column, values: list[object]) -> pl.Series:
     if all(isinstance(value, str) for value in given):
         # A command line or a partition key can only spell a value.
         distinct = column.values.unique()
-        wanted = distinct.filter(as_text(distinct, column.type).is_in(given))
+        spelled, plain = (
+            as_text(distinct, column.type).is_in(given),
+            column.type.to_polars(distinct),
+        )
+        if plain.dtype.is_integer() or plain.dtype.is_float():  # "1" is 1.0, and "01" is 1
+            numbers = pl.Series(given, dtype=pl.String).cast(plain.dtype, strict=False)
+            spelled |= plain.is_in(numbers.implode())
+        wanted = distinct.filter(spelled)
     else:
         type_ = infer_type(given)
         try:

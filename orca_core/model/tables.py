@@ -55,15 +55,26 @@ def _raw_columns(data: Any, expected: list[str]) -> Mapping[str, Any]:
         check_names(data.column_names)
         return dict(zip(data.column_names, data.columns, strict=True))
     if isinstance(data, Mapping):
-        return {
-            name: values if isinstance(values, _COLUMNS) else list(values)
-            for name, values in data.items()
-        }
+        return {name: _listed(name, values) for name, values in data.items()}
     rows = list(data) if isinstance(data, Iterable) else [data]
     if odd := [type(row).__name__ for row in rows if not isinstance(row, Mapping)]:
         raise InputValidationError(f"Expected a table, or rows as dicts, but got {odd[0]}.")
     names = dict.fromkeys(name for row in rows for name in row) if rows else expected
     return {name: [row.get(name) for row in rows] for name in names}
+
+
+def _listed(name: str, values: Any) -> Any:
+    if isinstance(values, _COLUMNS):
+        return values
+    # Text would be split into letters, a dict would lose its values, and a set has no order.
+    if isinstance(values, str | bytes | Mapping | set | frozenset) or not isinstance(
+        values, Iterable
+    ):
+        raise InputValidationError(
+            f"Column {name!r} takes a list of values, not {type(values).__name__}. "
+            "Give a dict of lists, or a list with a dict for each row."
+        )
+    return list(values)
 
 
 def _from_pandas(series: Any) -> Any:

@@ -133,9 +133,13 @@ class Catalog:
         self.bucket.put_document(key, vars(record))
 
     def run(self, run_id: str, pipeline: str | None = None) -> RunRecord:
-        """A run, by its id or by the start of it."""
+        """A run, by its id or by the start or the end of it."""
         found = _merged(self.bucket.documents(f"runs/{safe_name(run_id)}"), pipeline)
-        found = found or [run for run in self.runs(pipeline) if run.run_id.startswith(run_id)]
+        found = found or [
+            run
+            for run in self.runs(pipeline)
+            if run.run_id.startswith(run_id) or run.run_id.endswith(run_id)
+        ]
         if len(found) != 1:
             problem = "matches several runs or pipelines" if found else "is not a run in this store"
             raise NotFoundError(f"{run_id!r} {problem}. `orca runs` lists them.")

@@ -197,3 +197,19 @@ def test_files_and_folders_are_arguments_keyed_by_content(bucket, server):
     assert not [path for _, path in server.requests if path.endswith(".txt")]
     bucket.put_object(Key="in/a.txt", Body=b"new")
     assert run() == (2, ["NEW", "TWO"])
+
+
+@pytest.mark.parametrize("workers", [None, 1])
+def test_storage_options_reach_files(bucket, settings, server, monkeypatch, workers):
+    @orca.function_pod(output_keys="loud")
+    def shout(file: orca.File) -> orca.File:
+        (path := orca.output_dir() / "loud.txt").write_text(file.read_text().upper())
+        return orca.File(path)
+
+    bucket.put_object(Key="in/a.txt", Body=b"one")
+    monkeypatch.setenv("AWS_ENDPOINT_URL", f"{server.endpoint}/no-such-service")
+    store = orca.Store(f"{bucket.url}/store", storage_options=settings)
+    with orca.Pipeline("lab", store) as pipeline:
+        shout.pod(orca.FileSource(f"{bucket.url}/in", "{name}.txt", storage_options=settings))
+    assert [pipeline.run(workers=workers).computed for _ in range(2)] == [1, 0]
+    assert pipeline.shout.column("loud")[0].read_text() == "ONE"

@@ -69,7 +69,7 @@ class Failures:
         """Store the failed rows in place of the node's earlier ones, and give their snapshot."""
         node, address = resolved.node, run.address(resolved.node)
         if not self._failures:
-            if address:
+            if address and not run.options.dry:
                 run.publisher.later(lambda: run.replay.bucket.delete(address.key("failures")))
             return None
         frame = self.frame()
