@@ -212,8 +212,8 @@ def content_hash_of(snapshot: Snapshot, replay: Replay) -> str:
     """The snapshot's link in the identity chain that includes the data."""
     if snapshot.kind == "parts":
         return hex_of(sorted(content_hash_of(replay.snapshot(i), replay) for i in snapshot.inputs))
-    kind = snapshot.notes.get("source_kind", "DerivedSource")
-    return str(snapshot.notes.get("content_hash") or hex_of(kind, snapshot.data_version))
+    notes = snapshot.notes
+    return str(notes.get("content_hash") or hex_of(notes["source_kind"], snapshot.data_version))
 
 
 def settled(node: Node, snapshot: Snapshot, previous: Snapshot | None, **report: Any) -> Settled:

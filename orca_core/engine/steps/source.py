@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from orca_core.engine.file_checks import FileCheck
-from orca_core.engine.run import Run, Settled, settled
+from orca_core.engine.run import Run, Settled, content_hash_of, settled
 from orca_core.engine.steps import causes
 from orca_core.errors import SourceError
 from orca_core.graph.nodes import DerivedNode, Node, SourceNode, as_source
@@ -91,6 +91,11 @@ class DerivedStep:
             layout = self._replay.layout(self._origin).revived(run.types)
         self.resolved = resolve_source(node, as_source(layout, node.source_id), inputs)
 
+    def origin_hash(self) -> str:
+        """The content hash of the published origin, which is this source's too."""
+        assert self._origin
+        return content_hash_of(self._origin, self._replay)
+
     def settle(self, *inputs: Settled) -> Settled:
         """Publish the origin's rows under this source's id, and as a plain Delta table."""
         run, node = self._run, self._node
@@ -123,7 +128,8 @@ class DerivedStep:
         run, node = self._run, self._node
         if self._replay is not run.replay:  # another store's snapshots cannot be replayed here
             frame = frame.map_columns(lambda _, column: column.loaded())
-            draft = replace(_draft(self.resolved, frame), notes={"version": origin.id})
+            notes = {"version": origin.id, "content_hash": content_hash_of(origin, self._replay)}
+            draft = replace(_draft(self.resolved, frame), notes=notes)
             return _keep_rows(run, node, draft, frame, recipe, previous)
         if origin.kind == "parts":
             run.keep(node, origin)
