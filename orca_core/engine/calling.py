@@ -19,6 +19,7 @@ from orca_core.engine.row_files import RowFiles
 from orca_core.errors import OrcaError, UnsupportedTypeError
 from orca_core.functions.watch import Watch, unwatched
 from orca_core.model.indexing import INDEX
+from orca_core.store.delta import oversized
 
 _ROW_ERRORS = (Exception, SystemExit)
 _current: ContextVar[tuple["Chunk", Callable[[], int]]] = ContextVar("call")
@@ -237,7 +238,7 @@ class Chunk:
         for (name, type_), column in zip(self._job.outputs.types.items(), columns, strict=True):
             series, misfits = type_.from_frozen(column)
             outputs.append(series)
-            for at, why in misfits.items():
+            for at, why in (*misfits.items(), *oversized(series)):
                 failed[at] = Failure(f"Output {name!r}: {why}", final=True)
         if raised := self._failures.copy():
             at_fault = rows.is_in(list(raised)).arg_true()

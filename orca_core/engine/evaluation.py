@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
 
@@ -155,11 +155,11 @@ class Evaluation:
                 status = "failed"
                 raise
             finally:
-                run.publisher.close()
-                if run.store and self.pipeline and stores:
-                    run.save_digests()
-                    if always_record or run.changed:
-                        run.store.catalog.record_run(self._record(self.pipeline, status))
+                with closing(run.publisher):  # which is still writing meanwhile
+                    if self.pipeline and stores:
+                        run.save_digests()
+                if run.store and self.pipeline and stores and (always_record or run.changed):
+                    run.store.catalog.record_run(self._record(self.pipeline, status))
         if failed := self._failed():
             raise RowsFailedError(_message(failed), self.report())
 

@@ -85,6 +85,12 @@ def with_rows(
     ]
 
 
+def rows_at(table: pl.DataFrame, at: pl.Series) -> pl.DataFrame:
+    """`table[at]`, for which Polars would first copy every struct column whole."""
+    columns = with_rows(table.get_columns(), lambda pieces: pieces[at])
+    return pl.DataFrame(list(map(pl.Series.alias, columns, table.columns)))
+
+
 def _by_memory(column: pl.Series) -> tuple[object, pl.Series]:
     """A key that columns of one length share only if they are one, and what keeps it valid."""
     plain = column.dtype == pl.Int64 and column.n_chunks() == 1 and not column.has_nulls()
@@ -148,10 +154,11 @@ def locate(keys: pl.Series, among: pl.Series) -> pl.Series:
     """
     if not len(among) or not len(keys):
         return repeated(None, len(keys), INDEX)
-    if len(keys) != len(among):
-        return _search(keys, among)
-    moved = (keys != among).fill_null(True).arg_true()
+    shared = min(len(keys), len(among))
+    moved = (keys.head(shared) != among.head(shared)).fill_null(True).arg_true()
     found = positions(len(keys))
+    if len(moved := moved.append(found.slice(shared))) > len(keys) // 2:
+        return _search(keys, among)
     return found.scatter(moved, _search(keys.gather(moved), among)) if len(moved) else found
 
 

@@ -1,5 +1,6 @@
 """Whole files under one root, written atomically: on a disk, in an object store or in memory."""
 
+import io
 import json
 import os
 import re
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
 
 Document = dict[str, Any]
 MEMORY = "memory://"
+_LARGE = 4 << 20
+"""Larger files are read in place. Smaller ones are many, and each would hold a descriptor."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,10 @@ class Bucket(ABC):
     @abstractmethod
     def get(self, key: str) -> bytes | None:
         """A file's content, or None if there is none."""
+
+    def open(self, key: str) -> io.BytesIO | io.FileIO | None:
+        """A file to read from, or None if there is none."""
+        return None if (content := self.get(key)) is None else io.BytesIO(content)
 
     @abstractmethod
     def put(
@@ -129,6 +136,12 @@ class LocalBucket(Bucket):
         except OSError:
             with self.doing("read", key):
                 raise
+
+    def open(self, key: str) -> io.BytesIO | io.FileIO | None:
+        with self.doing("read", key), suppress(FileNotFoundError):
+            large = os.path.getsize(path := self.location(key)) > _LARGE
+            return io.FileIO(path) if large else super().open(key)
+        return None
 
     def put(
         self, key: str, content: bytes | memoryview, *, replace: bool = True, durable: bool = True

@@ -13,9 +13,10 @@ import polars as pl
 
 from orca_core.hashing.columns import digest_rows
 from orca_core.model.file_columns import paths_included
-from orca_core.model.indexing import INDEX, locate, positions, repeated
+from orca_core.model.indexing import INDEX, locate, positions, repeated, rows_at
 from orca_core.store.bucket import Bucket
 from orca_core.store.delta import read_file, read_files
+from orca_core.store.results import with_keys_read
 
 ID, AT = "__orca_id", "__orca_at"
 _MAX_SEGMENTS = 12
@@ -63,7 +64,7 @@ class Chain:
                 self._marks.append((ids.slice(start, count + removed), at.slice(start, count)))
                 start += count + removed
         self._marks = self._marks[1 - apart :]
-        self._added = pl.concat(added, rechunk=False)
+        self._added = with_keys_read(pl.concat(added, rechunk=False))
 
     @cached_property
     def table(self) -> pl.DataFrame:
@@ -84,7 +85,7 @@ class Chain:
         if difference is None or held + len(difference.added) > 1.5 * len(new) + 1:
             return [], whole_segment(new), len(new)
         count = len(difference.added)
-        added = new[difference.added].with_columns(
+        added = rows_at(new, difference.added).with_columns(
             (positions(count).cast(pl.Int64) + held).alias(ID),
             difference.added.cast(pl.Int64).alias(AT),
         )
@@ -136,7 +137,7 @@ def _patched(added: pl.DataFrame, ids: pl.Series, at: pl.Series) -> pl.DataFrame
             return whole.head(len(ids))
         return whole.rechunk().gather(ids)
 
-    return pl.DataFrame(list(map(patch, added, added[at], added[ids.gather(at)])))
+    return pl.DataFrame(list(map(patch, added, rows_at(added, at), rows_at(added, ids.gather(at)))))
 
 
 def whole_segment(table: pl.DataFrame) -> pl.DataFrame:
@@ -149,16 +150,17 @@ def compare(old: pl.DataFrame, new: pl.DataFrame) -> Difference | None:
     """What turns `old` into `new`; None if rows that both hold changed their order."""
     before = [paths_included(old.get_column(name)) for name in new.columns]
     after = [paths_included(column) for column in new.get_columns()]
-    if len(old) == len(new):
-        changed = _differs(before, after).arg_true()
-        if len(changed) <= len(new) // 16:  # more may be one insertion that shifted the rest
-            return Difference(changed, changed)
-    kept = locate(digest_rows(after, None), digest_rows(before, None))
-    survivors = kept.drop_nulls()
+    shared = min(len(old), len(new))
+    changed = _differs(*([c.head(shared) for c in side] for side in (before, after))).arg_true()
+    if len(old) == len(new) and len(changed) <= shared // 16:  # more may be shifted by an insertion
+        return Difference(changed, changed)
+    start = changed[0] if len(changed) else shared  # so appended rows are all that is hashed
+    rest = (digest_rows([c.slice(start) for c in side], None) for side in (after, before))
+    survivors = (kept := locate(*rest)).drop_nulls()
     if not (survivors[1:] > survivors[:-1]).all():
         return None
-    gone = repeated(True, len(old), pl.Boolean).scatter(survivors, False)
-    return Difference(gone.arg_true(), kept.is_null().arg_true())
+    gone = repeated(True, len(old) - start, pl.Boolean).scatter(survivors, False)
+    return Difference(gone.arg_true() + start, kept.is_null().arg_true() + start)
 
 
 def _differs(before: Sequence[pl.Series], after: Sequence[pl.Series]) -> pl.Series:

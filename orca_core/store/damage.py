@@ -15,8 +15,8 @@ from orca_core.store.bucket import Bucket, Document
 from orca_core.store.delta import (
     INSIDE,
     DeltaLog,
+    checked,
     from_inside,
-    read_checked,
     read_file,
     to_inside,
     version_of,
@@ -68,8 +68,7 @@ class Damage:
         """Whether a data file is as it was written."""
         location = (bucket or self.bucket).location(key)
         if location not in self._intact and location not in self.problems:
-            with self._noting():
-                read_checked(bucket or self.bucket, key)
+            with self._noting(), checked(bucket or self.bucket, key):
                 self._intact.add(location)
         return location in self._intact
 
@@ -97,8 +96,8 @@ class Damage:
         def check(names: list[str]) -> None:
             for key in map(log.key, names):
                 if self.bucket.location(key) not in self._intact:
-                    read_checked(self.bucket, key)
-                    self._intact.add(self.bucket.location(key))
+                    with checked(self.bucket, key):
+                        self._intact.add(self.bucket.location(key))
                 if root_of(folder) == "results" and not (usable := self.usable_rows(key)).all():
                     self.rows[key] = usable
 

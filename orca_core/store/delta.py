@@ -5,16 +5,18 @@ commit that succeeds only if the writer has seen every earlier one, which decide
 results, and a first commit that takes under a millisecond rather than tens.
 """
 
+import hashlib
 import io
 import json
 import secrets
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from itertools import starmap
-from typing import TypeVar
+from typing import IO, TypeVar
 
 import polars as pl
-from xxhash import xxh3_128_hexdigest
+from xxhash import xxh3_128, xxh3_128_hexdigest
 
 from orca_core.errors import DamagedStoreError, InputValidationError, StoreError
 from orca_core.model.file_columns import FILE, with_paths
@@ -24,7 +26,7 @@ from orca_core.store.bucket import Bucket
 from orca_core.store.leases import claim
 
 Read = TypeVar("Read")
-Columns = Sequence[str] | Callable[[str, pl.DataType], bool] | None
+Columns = Sequence[str | pl.Expr] | Callable[[str, pl.DataType], bool] | None
 """Which to read: those named, those that a test accepts, or all."""
 
 CHECKPOINT_EVERY = 16
@@ -48,7 +50,10 @@ def write_file(
     `dense` rows seldom compress, so they get the codec that gives up soonest.
     """
     for column in rows.get_columns() if rows.estimated_size() > MAX_VALUE_BYTES else ():
-        _refuse_huge(column, bucket.location(folder))
+        for _, why in oversized(column):
+            raise InputValidationError(
+                f"Column {column.name!r} of {bucket.location(folder)}: {why}"
+            )
     buffer = io.BytesIO()
     rows = _moved(rows, partial(to_inside, bucket))
     if dense:
@@ -62,12 +67,18 @@ def write_file(
     return name, len(content)
 
 
-def read_checked(bucket: Bucket, key: str) -> bytes:
-    """A data file's content, which is known to be what was written."""
-    content = bucket.get(key)
-    if content is None or not key.endswith(f"-{xxh3_128_hexdigest(content)}.parquet"):
-        raise DamagedStoreError(bucket.location(key), "missing" if content is None else "damaged")
-    return content
+@contextmanager
+def checked(bucket: Bucket, key: str) -> Iterator[IO[bytes]]:
+    """A data file whose content is known to be what was written."""
+    if (file := bucket.open(key)) is None:
+        raise DamagedStoreError(bucket.location(key), "missing")
+    with file:
+        with bucket.doing("read", key):
+            checksum = hashlib.file_digest(file, xxh3_128).hexdigest()
+        if not key.endswith(f"-{checksum}.parquet"):
+            raise DamagedStoreError(bucket.location(key), "damaged")
+        file.seek(0)
+        yield file
 
 
 def read_file(bucket: Bucket, key: str, columns: Columns = None) -> pl.DataFrame:
@@ -77,11 +88,12 @@ def read_file(bucket: Bucket, key: str, columns: Columns = None) -> pl.DataFrame
 
 def read_files(bucket: Bucket, keys: Sequence[str], columns: Columns = None) -> pl.DataFrame:
     """The rows of some of a table's files, in order."""
-    rows = pl.scan_parquet([read_checked(bucket, key) for key in keys])
-    if callable(columns):
-        columns = [name for name, dtype in rows.collect_schema().items() if columns(name, dtype)]
-    rows = rows if columns is None else rows.select(columns)
-    return _moved(rows.collect(engine="in-memory"), partial(from_inside, bucket))
+    with ExitStack() as stack:
+        rows = pl.scan_parquet([stack.enter_context(checked(bucket, key)) for key in keys])
+        if callable(columns):
+            columns = [each[0] for each in rows.collect_schema().items() if columns(*each)]
+        rows = rows if columns is None else rows.select(columns)
+        return _moved(rows.collect(engine="in-memory"), partial(from_inside, bucket))
 
 
 def to_inside(bucket: Bucket, path: str) -> str:
@@ -95,16 +107,21 @@ def from_inside(bucket: Bucket, path: str) -> str:
     return bucket.location(path.removeprefix(INSIDE)) if path.startswith(INSIDE) else path
 
 
-def _refuse_huge(column: pl.Series, table: str) -> None:
-    if column.estimated_size() <= MAX_VALUE_BYTES:
+def oversized(column: pl.Series, start: int = 0) -> Iterator[tuple[int, str]]:
+    """The position of each value that is too large to store, and what to say of it."""
+    if (size := column.estimated_size()) <= MAX_VALUE_BYTES:
         return
-    if len(column) == 1:
-        raise InputValidationError(
-            f"A value of column {column.name!r} for {table} has {column.estimated_size():,} bytes, "
-            f"and the limit is {MAX_VALUE_BYTES:,}. Write it to `orca.output_dir()` as a file."
+    if half := len(column) // 2:
+        yield from oversized(column.head(half), start)
+        yield from oversized(column.slice(half), start + half)
+    else:
+        yield (
+            start,
+            (
+                f"a value has {size:,} bytes, and the limit is {MAX_VALUE_BYTES:,}. "
+                "Keep it in a file, such as one in `orca.output_dir()`."
+            ),
         )
-    _refuse_huge(column.head(len(column) // 2), table)
-    _refuse_huge(column.slice(len(column) // 2), table)
 
 
 def _moved(rows: pl.DataFrame, move: Callable[[str], str]) -> pl.DataFrame:

@@ -29,7 +29,7 @@ from orca_core.store.results import (
     KEY,
     TIME,
     identity_of,
-    key_from_stored,
+    with_keys_read,
 )
 from orca_core.store.snapshots import Snapshot, snapshot_key
 from orca_core.store.values import REFERENCE, texts_in, value_files
@@ -142,7 +142,7 @@ class Needed:
 
         def bookkeeping(name: str) -> pl.DataFrame:
             rows = read_file(self._bucket, log.key(name), _bookkeeping)
-            return rows.with_columns(key_from_stored(rows[KEY]), pl.lit(name).alias(_FILE_NAME))
+            return with_keys_read(rows).with_columns(pl.lit(name).alias(_FILE_NAME))
 
         if not (files := log.read(lambda names: [bookkeeping(name) for name in names])):
             return False
@@ -178,7 +178,7 @@ class Needed:
                 break
             assert snapshot.table
             keys = Chain(self._bucket, snapshot.table, snapshot.segments, [KEY]).table[KEY]
-            used = rows[KEY].is_in(key_from_stored(keys).implode())
+            used = rows[KEY].is_in(keys.implode())
             keep |= used & latest
             listed = self._listed.get(snapshot.files or "", {}).items()
             for at in (used & ~keep).arg_true():  # replaced since, when their files changed

@@ -11,13 +11,14 @@ from orca_core.hashing.columns import digest_rows, sum_hashes
 from orca_core.hashing.values import hex_of
 from orca_core.model.file_columns import paths_included
 from orca_core.model.frame import Frame, concat
+from orca_core.model.indexing import rows_at
 from orca_core.store.bucket import Bucket
 from orca_core.store.chains import Chain, Difference, Segment, compare, whole_segment
 from orca_core.store.delta import DeltaLog
 from orca_core.store.layouts import describe, source_id_columns, to_table
 from orca_core.store.leases import claim
 from orca_core.store.replay import Own, Replay
-from orca_core.store.results import key_to_stored
+from orca_core.store.results import KEY, with_keys_stored
 from orca_core.store.snapshots import Snapshot, snapshot_key
 
 
@@ -81,7 +82,7 @@ class Publisher:
     ) -> tuple[Snapshot, Change | None]:
         """A snapshot that stores `own`, as its difference from `previous` where that is smaller."""
         table = to_table(own.frame)
-        table = table if own.keys is None else table.with_columns(key_to_stored(own.keys))
+        table = table if own.keys is None else table.with_columns(own.keys.alias(KEY))
         draft = replace(draft, table=table_folder(draft.table or "", own.frame))
         chain = difference = change = None
         if previous and _continues(previous, draft):
@@ -89,7 +90,7 @@ class Publisher:
             difference = compare(chain.table, table)
             self._replay.release(previous)
         if previous and chain and difference:
-            gone = self._replay.own_of(previous, chain.table[difference.removed]).frame
+            gone = self._replay.own_of(previous, rows_at(chain.table, difference.removed)).frame
             moved, count = concat([gone, own.frame.take(difference.added)]), len(gone)
             digests = moved.row_digests()
             gained = sum_hashes(digests[count:]) - sum_hashes(digests[:count])
@@ -123,8 +124,8 @@ class Publisher:
             chain.extend(table, difference) if chain else ([], whole_segment(table), len(table))
         )
         if len(rows) or not kept:
-            name = log.append(rows.with_columns(source_id_columns(frame, len(rows))))
-            kept.append(Segment(name, added, len(rows) - added))
+            rows = with_keys_stored(rows).with_columns(source_id_columns(frame, len(rows)))
+            kept.append(Segment(log.append(rows), added, len(rows) - added))
         _put_manifest(bucket, replace(snapshot, segments=tuple(kept)))
 
 

@@ -14,7 +14,7 @@ from orca_core.store.datasets import version_key
 from orca_core.store.delta import DeltaLog, read_file, write_file
 from orca_core.store.derived import derived_folder
 from orca_core.store.inventory import root_of
-from orca_core.store.results import KEY, key_from_stored, results_folder
+from orca_core.store.results import KEY, results_folder, with_keys_read
 from orca_core.store.snapshots import Snapshot, snapshot_key
 
 
@@ -123,7 +123,7 @@ class _Repair:
         for folder in self._tables:
             if root_of(folder) == "results":
                 keys[folder] = [
-                    key_from_stored(read_file(self._bucket, key, [KEY])[KEY]).filter(
+                    with_keys_read(read_file(self._bucket, key, [KEY]))[KEY].filter(
                         damage.usable_rows(key)
                     )
                     for key in (f"{folder}/{name}" for name in self._files(folder))
@@ -134,7 +134,7 @@ class _Repair:
             if folder not in keys or snapshot.notes["results_store"]:
                 return True
             chain = Chain(self._bucket, snapshot.table or "", snapshot.segments, [KEY])
-            wanted = key_from_stored(chain.table[KEY])
+            wanted = chain.table[KEY]
             for held in keys[folder]:
                 wanted = wanted.filter(~wanted.is_in(held.implode()))
             return wanted.is_empty()

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import polars as pl
 
@@ -20,7 +19,7 @@ from orca_core.store.bucket import Bucket, Document, open_bucket
 from orca_core.store.chains import Chain
 from orca_core.store.layouts import from_table, stored_names, to_table
 from orca_core.store.leases import claim
-from orca_core.store.results import KEY, key_from_stored
+from orca_core.store.results import KEY
 from orca_core.store.snapshots import Snapshot, snapshot_key
 
 
@@ -29,14 +28,8 @@ class Own:
     """The rows that a snapshot stores itself."""
 
     frame: Frame
-    held_keys: pl.Series | None = None
-    """`keys`, or their stored form: a plain read never needs them decoded."""
-
-    @cached_property
-    def keys(self) -> pl.Series | None:
-        """A function's result key for each row."""
-        held = self.held_keys
-        return key_from_stored(held) if held is not None and held.dtype == pl.Struct else held
+    keys: pl.Series | None = None
+    """A function's result key for each row."""
 
 
 Stamp = Callable[[Snapshot, Own, str], pl.Series | None]

@@ -41,15 +41,19 @@ def shared_key(identity: str) -> str:
     return f"shared/{identity}.json"
 
 
-def key_to_stored(keys: pl.Series) -> pl.Series:
-    """128-bit keys as two integers, which Parquet writes several times faster than bytes."""
-    low, high = split_words(keys)
-    return pl.DataFrame({"low": low, "high": high}).to_struct(KEY)
+def with_keys_stored(rows: pl.DataFrame) -> pl.DataFrame:
+    """Any 128-bit keys as two integers, which Parquet writes several times faster than bytes."""
+    if KEY not in rows.columns:
+        return rows
+    low, high = split_words(rows[KEY])
+    return rows.with_columns(pl.DataFrame({"low": low, "high": high}).to_struct(KEY))
 
 
-def key_from_stored(keys: pl.Series) -> pl.Series:
-    """The inverse of `key_to_stored`."""
-    return join_words(*keys.struct.unnest()).alias(KEY)
+def with_keys_read(rows: pl.DataFrame) -> pl.DataFrame:
+    """The inverse of `with_keys_stored`."""
+    if KEY not in rows.columns:
+        return rows
+    return rows.with_columns(join_words(*rows[KEY].struct.unnest()).alias(KEY))
 
 
 class Results:
@@ -71,7 +75,7 @@ class Results:
             if is_kept_apart(type_)
         }
         self._keys: dict[tuple[str, ...], pl.Series] = {}
-        """The keys of the files that were searched, in the groups in which they were read."""
+        """The low half of each key in the files that were searched, grouped as they were read."""
         self._cleared: set[str] | None = None
         """Files that cannot hold a rival: every look-up has searched them, or they are our own."""
         self._lock = threading.RLock()
@@ -118,14 +122,13 @@ class Results:
                     rows, file = rows.filter(~rows[KEY].is_in(rivals[KEY].implode())), None
                 if rows.is_empty():
                     break
-                stored = rows.with_columns(
-                    key_to_stored(rows[KEY]),
+                stored = with_keys_stored(rows).with_columns(
                     pl.lit(self._log.version + 1, pl.Int64).alias(GENERATION),
                     pl.lit(time.time_ns() // 1000, pl.Datetime("us", "UTC")).alias(TIME),
                 )
                 file = file or write_file(self.bucket, self.folder, stored)
                 if self._log.try_commit(stored.schema, dict([file])):
-                    self._keys[file[:1]] = rows[KEY]
+                    self._keys[file[:1]] = stored[KEY].struct.field("low")
                     cleared.add(file[0])
                     self._compact()
                     break
@@ -163,13 +166,15 @@ class Results:
     def _matches(self, group: tuple[str, ...], keys: pl.Series) -> pl.DataFrame | None:
         files = [self._log.key(name) for name in group]
         if group not in self._keys:
-            self._keys[group] = key_from_stored(read_files(self.bucket, files, [KEY]).to_series())
-        held = self._keys[group]
-        if len(held) * 4 < len(keys):  # a set is built of the argument, so that is the small side
-            keys = keys.filter(keys.is_in(held.implode()))
-        if not (wanted := held.is_in(keys.implode())).any():
+            low_half = pl.col(KEY).struct.field("low")
+            self._keys[group] = read_files(self.bucket, files, [low_half]).to_series()
+        held, low = self._keys[group], keys.cast(pl.Int64, wrap_numerical=True)
+        if len(held) * 4 < len(low):  # a set is built of the argument, so that is the small side
+            keys, low = keys.filter(near := low.is_in(held.implode())), low.filter(near)
+        if not (likely := held.is_in(low.implode())).any():
             return None
-        return read_files(self.bucket, files).with_columns(held).filter(wanted)
+        rows = with_keys_read(read_files(self.bucket, files).filter(likely))
+        return rows.filter(rows[KEY].is_in(keys.implode()))
 
     def _compact(self) -> None:
         """Merge small files once there are many: all but the largest, unless they outweigh it."""

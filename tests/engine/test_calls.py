@@ -272,3 +272,15 @@ def test_a_node_limit_overrides_the_default():
     assert orca.resolve_concurrency(orca.NodeConfig(max_concurrency=1), default) == 1
     assert orca.resolve_concurrency(orca.NodeConfig(), default) == 8
     assert orca.resolve_concurrency(orca.NodeConfig(), orca.PipelineConfig()) is None
+
+
+def test_an_output_past_the_size_limit_fails_only_its_row(monkeypatch):
+    @orca.function_pod
+    def repeat(x: int) -> str:
+        return "x" * x
+
+    monkeypatch.setattr("orca_core.store.delta.MAX_VALUE_BYTES", 1000)
+    pipeline = single(repeat, [1, 900, 1001, 800, 2])
+    assert failing(pipeline)["out"].computed == 4
+    (error,) = pipeline.out.errors().to_dicts()
+    assert error["i"] == 2 and "the limit is 1,000" in error["error"]

@@ -14,7 +14,7 @@ from deltalake import DeltaTable, QueryBuilder
 from polars.testing import assert_frame_equal
 
 import orca_core as orca
-from orca_core.errors import InputValidationError
+from orca_core.errors import DamagedStoreError, InputValidationError
 from orca_core.store import delta
 from orca_core.store.delta import CHECKPOINT_EVERY, DeltaLog
 from tests.store import lab
@@ -125,5 +125,18 @@ def test_a_value_past_the_limit_is_refused(monkeypatch):
     store = orca.Store("store")
     store.put("fine", pl.DataFrame({"text": ["x" * 900] * 9, "list": [[1] * 100] * 9}))
     for large in (["x", "x" * 1001, "x"], [[1], [1] * 200, [1]]):
-        with pytest.raises(InputValidationError, match=r"column 'large'.*limit is 1,000"):
+        with pytest.raises(InputValidationError, match=r"Column 'large'.*limit is 1,000"):
             store.put("large", pl.DataFrame({"large": large}))
+
+
+def test_a_file_that_is_read_in_place_is_checked_too(monkeypatch):
+    monkeypatch.setattr("orca_core.store.bucket._LARGE", 0)
+    bucket, rows = orca.Store("store").bucket, pl.DataFrame({"x": [1, 2], "y": ["a", "b"]})
+    path = Path("store", key := "t/" + delta.write_file(bucket, "t", rows)[0])
+    assert_frame_equal(delta.read_files(bucket, [key, key]), pl.concat([rows, rows]))
+    path.write_bytes(path.read_bytes().replace(b"y", b"z"))
+    with pytest.raises(DamagedStoreError, match="damaged"):
+        delta.read_file(bucket, key)
+    path.unlink()
+    with pytest.raises(DamagedStoreError, match="missing"):
+        delta.read_file(bucket, key)

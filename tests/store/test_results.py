@@ -65,3 +65,11 @@ def test_compaction_loses_nothing_for_a_writer_that_looked_before_it(table):
     assert commit(early, {39: -1}) == {39: 39}
     assert lookup(early, *range(40)) == {key: key for key in range(40)}
     assert sum("_delta_log" not in name for name in lab.files("store")) < 16
+
+
+def test_keys_that_share_a_half_are_told_apart(table):
+    key, same_low, same_high = 2**127 + 2**63, 2**126 + 2**63, 2**127 + 1
+    commit(writer := table(), {key: 10})
+    assert lookup(writer, same_low, same_high) == lookup(table(), same_low, same_high) == {}
+    assert commit(table(), {same_low: 20}) == {same_low: 20}
+    assert lookup(table(), key, same_high) == {key: 10}
