@@ -13,7 +13,7 @@ from orca_dagster.markup import table
 FAILED_ROWS, REPRODUCIBLE = "no_failed_rows", "reproducible"
 _SAMPLE = 100
 _DESCRIPTIONS = {
-    FAILED_ROWS: "Passes if no row failed when the function last ran.",
+    FAILED_ROWS: "Passes if no row failed when the function last ran, in any partition.",
     REPRODUCIBLE: f"Passes if new calls on up to {_SAMPLE} rows give the stored results. "
     "It runs only when it is launched without the asset.",
 }
@@ -31,7 +31,7 @@ def failed_rows(
     """Fails with the tags and errors of the failed rows, in all partitions."""
     errors = store.errors(node.pipeline or "", node.label)
     if errors.is_empty():
-        return dg.AssetCheckEvaluation(key, FAILED_ROWS, passed=True)
+        return dg.AssetCheckEvaluation(key, FAILED_ROWS, passed=True, metadata={"failed": 0})
     skipped = node.config.on_error == "skip"
     return dg.AssetCheckEvaluation(
         key,

@@ -35,7 +35,7 @@ def build_definitions(
     job, status = materialise_job(layout), "RUNNING" if automate else "STOPPED"
     return dg.Definitions(
         assets=assets_of(layout),
-        jobs=[job, verify_job(layout), *audit_jobs(pipeline)],
+        jobs=[job, verify_job(layout), *audit_jobs(layout)],
         sensors=[change_sensor(layout, job, dg.DefaultSensorStatus[status])],
         schedules=[schedule(layout, job, cron_schedule, dg.DefaultScheduleStatus[status])]
         if cron_schedule

@@ -32,6 +32,12 @@ class Cells(Rows):
     column: str | None = Field(default=None, description="One data column, in place of all.")
 
 
+class Part(dg.Config):
+    """All of a pipeline, or one partition."""
+
+    partition: str | None = Field(default=None, description="A partition's key, in place of all.")
+
+
 def materialise_job(layout: Layout) -> Any:
     """Brings the pipeline up to date."""
     on_demand = (dg.AssetCheckKey(key, REPRODUCIBLE) for key in _functions(layout).values())
@@ -59,8 +65,9 @@ def verify_job(layout: Layout) -> dg.JobDefinition:
     return _job(name, verify.alias("verify"), verify.description)
 
 
-def audit_jobs(pipeline: orca.Pipeline) -> list[dg.JobDefinition]:
+def audit_jobs(layout: Layout) -> list[dg.JobDefinition]:
     """The jobs `trace`, `impact` and `plan`. Each answers in its op's output metadata."""
+    pipeline = layout.pipeline
 
     def trace(store: orca.Store | None, config: Cells) -> Metadata:
         """Show the source cells and the code that made some values."""
@@ -73,15 +80,16 @@ def audit_jobs(pipeline: orca.Pipeline) -> list[dg.JobDefinition]:
         rows = pipeline.impact(config.label, where=config.where, store=store).to_polars()
         return {"rows": len(rows), "affected": table(rows)}
 
-    def plan(store: orca.Store | None, config: dg.Config) -> Metadata:
+    def plan(store: orca.Store | None, config: Part) -> Metadata:
         """Say what a run would compute and why, without calling or writing anything."""
+        part = None if config.partition is None else layout.partition(config.partition)
         nodes = [
             {"node": label, "to_compute": node.to_compute, "why": "; ".join(node.reasons)}
-            for label, node in pipeline.plan(store=store).items()
+            for label, node in pipeline.plan(partition=part, store=store).items()
         ]
         return {"plan": table(pl.DataFrame(nodes, infer_schema_length=None))}
 
-    questions = (trace, Cells), (impact, Rows), (plan, dg.Config)
+    questions = (trace, Cells), (impact, Rows), (plan, Part)
     return [_question(pipeline.name, answer, schema) for answer, schema in questions]
 
 

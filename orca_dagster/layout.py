@@ -98,6 +98,8 @@ class Layout:
 
     def partition(self, key: str) -> orca.Partition:
         """The rows that one of Dagster's partition keys stands for."""
+        if not self.partitions_def:
+            raise orca.InputValidationError(f"{self.pipeline.name!r} has no partitions.")
         if isinstance(self.partitions_def, dg.TimeWindowPartitionsDefinition):
             window = self.partitions_def.time_window_for_partition_key(key)
             return orca.Partition(self.tag, key, (window.start, window.end))

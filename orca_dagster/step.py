@@ -73,6 +73,12 @@ class Step:
             result = None if error else self._outcome(report)
         for note in report.notes:
             self._context.log.warning(note)
+        if report.errors and (
+            trace := orca.Published(self._store, report.errors).to_polars(1)[0, -1]
+        ):
+            self._context.log.warning(
+                f"The traceback of the first failed row:\n{orca.redact(trace)}"
+            )
         if result:
             yield result
         if report.status != "partial":

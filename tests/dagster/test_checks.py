@@ -21,6 +21,7 @@ def test_failed_rows_fail_the_step_and_its_check_and_reach_the_log(lab):
     assert row == {"subject": "b", "trial": "1", "error": "ValueError: <b>-2</b> is *negative*"}
     logged = [entry.user_message for entry in lab.instance.all_logs(result.run_id)]
     assert any("is *negative*" in message for message in logged)
+    assert any("conftest.py" in message and "in score" in message for message in logged)
 
 
 def test_skipped_rows_warn_until_they_are_fixed(lab):

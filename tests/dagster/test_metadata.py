@@ -80,3 +80,10 @@ def test_impact_and_plan_answer_without_calls(lab):
     lab.write(1, 2, 3, 4, 5)
     plan = {row["node"]: row for row in records(answer(lab, defs, "plan", {})["plan"])}
     assert (plan["scores"]["to_compute"], lab.calls) == ("1", [])
+
+
+def test_the_plan_of_one_partition(lab):
+    defs = lab.definitions(partitions=("subject", dg.StaticPartitionsDefinition(["a", "b"])))
+    config = {"ops": {"plan": {"config": {"partition": "b"}}}}
+    plan = {row["node"]: row for row in records(answer(lab, defs, "plan", config)["plan"])}
+    assert plan["scores"]["to_compute"] == "2"
