@@ -162,9 +162,11 @@ class Cache:
         yield from self._elsewhere
 
     def _table(self, bucket: Bucket, name: str, identity: str) -> Results:
-        return Results(
-            bucket, results_folder(name, identity), self._resolved.node.function.outputs.types
-        )
+        folder, tables = results_folder(name, identity), self._run.tables
+        if (bucket, folder) not in tables:
+            types = self._resolved.node.function.outputs.types
+            tables[bucket, folder] = Results(bucket, folder, types)
+        return tables[bucket, folder].fork()
 
     def _copied(self, rows: pl.DataFrame, table: Results) -> pl.DataFrame:
         """Adopted results, or another store's, as rows of this table."""

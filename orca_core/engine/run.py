@@ -22,11 +22,12 @@ from orca_core.model.frame import Frame
 from orca_core.model.protocols import Pinned, Reader
 from orca_core.model.selection import Partition, Where
 from orca_core.model.types import Type
-from orca_core.store.bucket import MEMORY, open_bucket
+from orca_core.store.bucket import MEMORY, Bucket, open_bucket
 from orca_core.store.catalog import Address, Head, new_run_id
 from orca_core.store.digests import StoredDigests
 from orca_core.store.publisher import Change, Publisher
 from orca_core.store.replay import Own, Replay
+from orca_core.store.results import Results
 from orca_core.store.snapshots import Snapshot
 from orca_core.store.store import Store
 
@@ -90,6 +91,7 @@ class Run:
         self.declared_at = store.place if store else None
         """The store that the pipeline was declared with, for which `store` may stand in."""
         self.resolved: dict[Node, Resolved] = {}
+        self.tables: dict[tuple[Bucket, str], Results] = {}
         self.changed = False
         self._digests: dict[Node, Digests] = {}
         self._git: dict[str, dict[str, Any]] = {}
@@ -212,8 +214,8 @@ def content_hash_of(snapshot: Snapshot, replay: Replay) -> str:
     """The snapshot's link in the identity chain that includes the data."""
     if snapshot.kind == "parts":
         return hex_of(sorted(content_hash_of(replay.snapshot(i), replay) for i in snapshot.inputs))
-    notes = snapshot.notes
-    return str(notes.get("content_hash") or hex_of(notes["source_kind"], snapshot.data_version))
+    kind = snapshot.notes.get("source_kind", snapshot.kind)
+    return str(snapshot.notes.get("content_hash") or hex_of(kind, snapshot.data_version))
 
 
 def settled(node: Node, snapshot: Snapshot, previous: Snapshot | None, **report: Any) -> Settled:

@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, get_args
 
 import polars as pl
@@ -81,6 +81,7 @@ class Binding:
         carried = [dict(sorted(self.objects.items())), classes]
         return fingerprint(carried, ignore=self.function.ignore).digest if any(carried) else ""
 
+    @cached_property
     def constants_digest(self) -> str:
         """A digest of the constants, files by content."""
         return hex_of(

@@ -88,7 +88,7 @@ def resolve_function(node: FunctionNode, parent: Resolved) -> ResolvedFunction:
         [argument.name, argument.type.spec, argument.type.optional]
         for argument in binding.arguments
     ]
-    identity = hex_of(code.hash, salt, binding.constants_digest(), types)
+    identity = hex_of(code.hash, salt, binding.constants_digest, types)
     return ResolvedFunction(
         node=node,
         layout=layout,

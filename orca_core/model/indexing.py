@@ -8,11 +8,11 @@ from functools import lru_cache
 
 import polars as pl
 
-from orca_core.hashing.columns import series_of
+from orca_core.hashing.columns import digest_rows, series_of
 from orca_core.model.nested import null_where, with_fields
 
 INDEX = pl.get_index_type()
-_SAMPLE = 4096
+_SAMPLE, _STRIDE = 4096, 16
 
 
 def table_of(columns: Sequence[pl.Series]) -> pl.DataFrame:
@@ -133,10 +133,27 @@ def _ascending_tails(keys: Sequence[pl.Series], *, strictly: bool) -> Iterator[i
 
 def run_starts(keys: Sequence[pl.Series], height: int) -> pl.Series:
     """For each row, whether its keys differ from those of the row before."""
-    differs = repeated(False, max(height - 1, 0), pl.Boolean)
+    starts = repeated(False, max(height - 1, 0), pl.Boolean)
     for key in keys:
-        differs = differs | key[1:].ne_missing(key[:-1])
-    return pl.concat([pl.Series([True]), differs], rechunk=True).head(height)
+        starts |= key[1:].ne_missing(key[:-1])
+    return pl.concat([pl.Series([True]), starts], rechunk=True).head(height)
+
+
+def differs(before: pl.DataFrame, after: pl.DataFrame) -> pl.Series:
+    """For each row of two tables of one shape, whether it is not exactly the same in both."""
+    found = repeated(False, len(before), pl.Boolean)
+    for old, new in zip(before, after, strict=True):
+        if old.dtype == pl.Struct:
+            found |= old.is_null() != new.is_null()
+            found |= differs(old.struct.unnest(), new.struct.unnest())
+        elif old.dtype == pl.List:
+            found |= digest_rows([old], None) != digest_rows([new], None)
+        elif old.dtype.is_float():  # by bits: Polars takes 0.0 and -0.0 for equal
+            bits = pl.Int64 if old.dtype == pl.Float64 else pl.Int32
+            found |= old.reinterpret(dtype=bits).ne_missing(new.reinterpret(dtype=bits))
+        else:
+            found |= old.ne_missing(new)
+    return found
 
 
 def distinct_count(rows: pl.Series, height: int) -> int:
@@ -149,17 +166,20 @@ def distinct_count(rows: pl.Series, height: int) -> int:
 def locate(keys: pl.Series, among: pl.Series) -> pl.Series:
     """For each key, a position of that key in `among`, or null.
 
-    Keys that stand at the same position in both are not searched for, so the cost follows the
-    difference between two versions of one column.
+    The two are mostly versions of one column. So each key is first tried at its own position, then
+    as far from it as a key shortly before was found, and only the rest are searched for.
     """
     if not len(among) or not len(keys):
         return repeated(None, len(keys), INDEX)
-    shared = min(len(keys), len(among))
-    moved = (keys.head(shared) != among.head(shared)).fill_null(True).arg_true()
-    found = positions(len(keys))
-    if len(moved := moved.append(found.slice(shared))) > len(keys) // 2:
-        return _search(keys, among)
-    return found.scatter(moved, _search(keys.gather(moved), among)) if len(moved) else found
+    at, shared = positions(len(keys)), min(len(keys), len(among))
+    wrong = (keys.head(shared) != among.head(shared)).fill_null(True).arg_true()
+    if len(wrong) > max(len(keys) // _STRIDE, _SAMPLE):
+        probes = _search(keys.gather_every(_STRIDE), among).forward_fill().fill_null(0)
+        at = (probes.gather(at // _STRIDE) + at % _STRIDE).clip(upper_bound=len(among) - 1)
+        wrong = (keys != among.gather(at)).fill_null(True).arg_true()
+    else:
+        wrong.append(at.slice(shared))
+    return at.scatter(wrong, _search(keys.gather(wrong), among)) if len(wrong) else at
 
 
 def _search(keys: pl.Series, among: pl.Series) -> pl.Series:

@@ -11,9 +11,8 @@ from typing import NamedTuple
 
 import polars as pl
 
-from orca_core.hashing.columns import digest_rows
 from orca_core.model.file_columns import paths_included
-from orca_core.model.indexing import INDEX, locate, positions, repeated, rows_at
+from orca_core.model.indexing import INDEX, differs, locate, positions, repeated, rows_at, table_of
 from orca_core.store.bucket import Bucket
 from orca_core.store.delta import read_file, read_files
 from orca_core.store.results import with_keys_read
@@ -133,7 +132,7 @@ def _patched(added: pl.DataFrame, ids: pl.Series, at: pl.Series) -> pl.DataFrame
             return whole.head(len(ids))
         if whole.dtype.is_integer() or whole.dtype.is_float() or whole.dtype == pl.String:
             return whole.head(len(ids)).scatter(at, new)
-        if not _differs([paths_included(old)], [paths_included(new)]).any():
+        if not differs(*(paths_included(side).to_frame() for side in (old, new))).any():
             return whole.head(len(ids))
         return whole.rechunk().gather(ids)
 
@@ -148,32 +147,19 @@ def whole_segment(table: pl.DataFrame) -> pl.DataFrame:
 
 def compare(old: pl.DataFrame, new: pl.DataFrame) -> Difference | None:
     """What turns `old` into `new`; None if rows that both hold changed their order."""
-    before = [paths_included(old.get_column(name)) for name in new.columns]
-    after = [paths_included(column) for column in new.get_columns()]
-    shared = min(len(old), len(new))
-    changed = _differs(*([c.head(shared) for c in side] for side in (before, after))).arg_true()
-    if len(old) == len(new) and len(changed) <= shared // 16:  # more may be shifted by an insertion
-        return Difference(changed, changed)
-    start = changed[0] if len(changed) else shared  # so appended rows are all that is hashed
-    rest = (digest_rows([c.slice(start) for c in side], None) for side in (after, before))
-    survivors = (kept := locate(*rest)).drop_nulls()
+    before = table_of([paths_included(old.get_column(name)) for name in new.columns])
+    after = table_of([paths_included(column) for column in new])
+    if len(old) == len(new):
+        changed = differs(before, after).arg_true()
+        if len(changed) <= len(new) // 16:  # more may be one insertion that shifted the rest
+            return Difference(changed, changed)
+    # Polars' quick hash only proposes pairs of rows, which are then compared exactly.
+    paired = locate(after.hash_rows(), before.hash_rows())
+    same = paired.is_not_null()
+    if same.any():
+        same &= ~differs(rows_at(before, paired.fill_null(0)), after)
+    survivors = paired.filter(same)
     if not (survivors[1:] > survivors[:-1]).all():
         return None
-    gone = repeated(True, len(old) - start, pl.Boolean).scatter(survivors, False)
-    return Difference(gone.arg_true() + start, kept.is_null().arg_true() + start)
-
-
-def _differs(before: Sequence[pl.Series], after: Sequence[pl.Series]) -> pl.Series:
-    differs = repeated(False, len(before[0]), pl.Boolean)
-    for old, new in zip(before, after, strict=True):
-        if old.dtype == pl.Struct:
-            fields = (column.struct.unnest().get_columns() for column in (old, new))
-            differs = differs | (old.is_null() != new.is_null()) | _differs(*fields)
-        elif old.dtype == pl.List:
-            differs = differs | (digest_rows([old], None) != digest_rows([new], None))
-        elif old.dtype.is_float():  # by bits: Polars takes 0.0 and -0.0 for equal
-            bits = pl.Int64 if old.dtype == pl.Float64 else pl.Int32
-            differs = differs | old.reinterpret(dtype=bits).ne_missing(new.reinterpret(dtype=bits))
-        else:
-            differs = differs | old.ne_missing(new)
-    return differs
+    gone = repeated(True, len(old), pl.Boolean).scatter(survivors, False)
+    return Difference(gone.arg_true(), (~same).arg_true())

@@ -1,5 +1,6 @@
 """A function's results, by key. Every pipeline that calls the function shares them."""
 
+import copy
 import random
 import threading
 import time
@@ -82,6 +83,12 @@ class Results:
         outputs = {n: REFERENCE if n in self._values else t.storage for n, t in self._types.items()}
         extras = {FILES: pl.List(FILE), SECONDS: pl.Float32, EXECUTION: pl.Int64}
         self.schema = pl.Schema({KEY: pl.UInt128, **outputs, **extras})  # type: ignore[arg-type]
+
+    def fork(self) -> "Results":
+        """This table for another node of the same run, which need not read its keys again."""
+        other = copy.copy(self)
+        other._cleared = None
+        return other
 
     def empty(self) -> pl.DataFrame:
         """No results."""
@@ -192,7 +199,8 @@ class Results:
             return  # another writer has merged them
         merged, size = write_file(self.bucket, self.folder, rows)
         if self._log.try_commit(None, {merged: size}, names):
-            self._keys = {g: keys for g, keys in self._keys.items() if not set(g) & set(names)}
+            for group in [group for group in self._keys if set(group) & set(names)]:
+                del self._keys[group]
             for name in names:
                 self.bucket.delete(self._log.key(name))
         elif merged not in self._log.refresh().files:

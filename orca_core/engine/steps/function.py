@@ -195,7 +195,7 @@ class FunctionStep:
 
     def _parts(self) -> dict[str, str]:
         binding = self.resolved.binding
-        passed = {"params=": hex_of(binding.constants_digest(), self.resolved.salt)}
+        passed = {"params=": hex_of(binding.constants_digest, self.resolved.salt)}
         columns = [[argument.name, argument.type.spec] for argument in binding.arguments]
         return {**self.resolved.code.parts, **passed, "the input columns": hex_of(columns)}
 
