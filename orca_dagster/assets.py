@@ -1,5 +1,6 @@
 """One asset and one op for each node."""
 
+import inspect
 from collections.abc import Callable
 from typing import Any, Unpack
 
@@ -50,4 +51,6 @@ def _compute(layout: Layout, label: str) -> Callable[..., Any]:
         step.feed(value)
         yield from step.events()
 
-    return feed_and_run if label in layout.inputs else run
+    compute: Callable[..., Any] = feed_and_run if label in layout.inputs else run
+    vars(compute)["__signature__"] = inspect.signature(compute)  # Dagster asks 15 times for each op
+    return compute
