@@ -40,9 +40,7 @@ class RowFiles:
         self, rows: pl.Series, outputs: list[pl.Series], failed: dict[int, Failure]
     ) -> tuple[list[pl.Series], pl.Series]:
         """Give the outputs with their digests, and each row's files. Adds to `failed`."""
-        opened = {
-            row: paths for each in self.recordings[:] for row, paths in each.seen.copy().items()
-        }
+        opened = {row: each for each in self.recordings[:] for row in each.seen.copy()}
         returning = [type_.has_files for type_ in self._job.outputs.types.values()]
         declaring = any(argument.type.has_files for argument in self._job.arguments)
         if not (opened or self._folders or declaring or any(returning)):
@@ -54,15 +52,17 @@ class RowFiles:
             of_call.setdefault(call, set()).update(paths, map(os.path.realpath, paths))
         moved = self._keep_folders(calls, failed)
         files = {}
+        downloads = scratch().name if scratch.cache_info().currsize else ""
         for call, given in of_call.items():
-            own = {*given, scratch().name, self._folders.get(call, "")}
-            undeclared = {p: s for p, s in opened.get(call, {}).items() if not _enclosing(p, own)}
-            files[call] = self.digests(undeclared)
+            own = {*given, downloads, self._folders.get(call, "")}
+            read = opened[call].files(call) if call in opened else {}
+            files[call] = self.digests({p: s for p, s in read.items() if not _enclosing(p, own)})
             if kept := moved.get(self._folders.get(call, "")):
                 files[call][kept] = digest_of(kept)
+        texts = [each.fill_null("").to_list() for each in outputs if each.dtype == pl.String]
         by_row = [
-            {**files[call], **sidecars.anchors(given, files[call])}
-            for call, given in zip(calls, declared, strict=True)
+            {**files[call], **sidecars.anchors(given, files[call], returned)}
+            for call, given, *returned in zip(calls, declared, *texts, strict=True)
         ]
         for at in (at for at, returns in enumerate(returning) if returns):
             relocated = with_paths(outputs[at], lambda path: _relocated(path, moved))

@@ -1,23 +1,36 @@
 """Calls that open a file because of where their argument is, as `a.json` is opened for `a.dat`.
 
-A file argument is keyed by its content, so such a call's result must not stand for an equal file
-elsewhere, nor for the same file once it is renamed.
+A file argument is keyed by its path only where the code shows that it looks at it. If a call
+turns out to, its result must not stand for an equal file elsewhere, nor for the same one moved.
 """
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from orca_core.errors import InputValidationError
-from orca_core.model.digests import digest_of
+from orca_core.model.digests import PRESENCE, digest_of
 from orca_core.model.file_columns import Files, files_by_row
 from orca_core.model.frame import Column
 
 
-def anchors(declared: Files, opened: Iterable[str]) -> Files:
-    """The arguments after which an opened file is named. The result rests on their paths too."""
-    stems = set(map(_stem, opened))
-    return {path: digest for path, digest in declared.items() if _stem(path) in stems}
+def anchors(declared: Files, opened: Files, texts: Collection[str]) -> Files:
+    """The arguments whose paths a result rests on too.
+
+    Those are the ones that a returned text holds, and that an opened file is named after or beside.
+    """
+    if not (opened or texts):
+        return {}
+    paths = [path.removesuffix(PRESENCE) for path in opened]
+    names = {os.path.basename(_stem(path)) for path in paths}
+    folders = set(map(os.path.dirname, paths)) - {os.getcwd()}
+    return {
+        path: digest
+        for path, digest in declared.items()
+        if os.path.basename(_stem(path)) in names
+        or os.path.dirname(path) in folders
+        or any(path in text for text in texts)
+    }
 
 
 def refuse_shared_calls(arguments: Iterable[Column], rested: Files) -> None:

@@ -11,7 +11,8 @@ from orca_core.functions import opens
 from orca_core.functions.fingerprint.effects import Effects, Scope
 from orca_core.functions.fingerprint.flow import FOREVER, Site
 from orca_core.functions.fingerprint.project import innermost, is_project_function
-from orca_core.functions.fingerprint.state import MISSING, WHOLE, State
+from orca_core.functions.fingerprint.starts import starts
+from orca_core.functions.fingerprint.state import MISSING, WHOLE, State, is_empty
 from orca_core.functions.fingerprint.walk import Walk, survey
 from orca_core.model.digests import stamp_of
 
@@ -37,14 +38,19 @@ class Memo(Keeper):
         self.state = state
         self.sites: dict[int, int] = {}  # code id -> the offset up to which an open is kept
         self.digests: dict[str, object] = {}
-        self.start: str | None = None  # the digest of its starting value
+        self.edits = 0  # to its starting value
         self.initial = self._content()
         self.reset_at = self._first_seen = next(opens.clock)
         # Otherwise `initial` may hold results of calls that were made before it was first seen.
         self.began_empty = unfilled or self._is_empty()
 
     def files(self) -> opens.Stamps:
-        return dict(key for key, _ in self._loads())
+        with opens.unwatched():
+            return {
+                path: stamp
+                for (path, stamp), load in self._loads()
+                if load.sure or stamp_of(path) == stamp
+            }
 
     def is_stale(self) -> bool:
         """Whether a file behind it has changed."""
@@ -78,10 +84,7 @@ class Memo(Keeper):
         return self.state.save()
 
     def _is_empty(self) -> bool:
-        content = self._content()
-        if type(content) in (bool, int, float, str, list, dict, tuple):
-            return not content
-        return content is None or content is MISSING or type(content) is object
+        return is_empty(self._content())
 
     def _forget(self) -> None:
         self.state.restore(self.initial)
@@ -107,7 +110,7 @@ def refresh(walk: Walk, ignore: Collection[str]) -> list[Keeper]:
             digests: dict[str, object] = {}
             for writer in writers:
                 behind = survey(writer, ignore)
-                files = opens.stamps_of(behind.effects.files.paths())
+                files = opens.stamps_of(behind.effects.files)
                 digests[getattr(writer, "__qualname__", "")] = behind.digest, files
                 sources[memo] += [*_resources(behind), *_find(behind)]
             edited = any(memo.digests.get(name, new) != new for name, new in digests.items())
@@ -141,11 +144,14 @@ def _find(walk: Walk) -> dict[Memo, list[object]]:
         found[_memos[key]] = [cache.__wrapped__]
     for key, state in walk.effects.state.items():
         if _is_memo(state) and not walk.effects.used.isdisjoint(state.names):
-            memo, start = _memos.get(key), walk.starts.get(key)
-            # A new starting value has just been assigned, and must not be put back to the old.
-            if memo is None or (start and memo.start and start != memo.start):
+            memo, start = _memos.get(key), starts.get(key)
+            if memo and start and memo.edits != start.edits:
+                # It has a new starting value, and what calls made of the old one must go.
+                state.restore(start.content)
+                memo = None
+            if memo is None:
                 memo = _memos[key] = Memo(state, unfilled=state.is_derived)
-            memo.start = start or memo.start
+                memo.edits = start.edits if start else 0
             if state.is_derived and not memo.digests:
                 memo.initial, memo.reset_at = MISSING, 0
             for site, writer in state.writers.items():

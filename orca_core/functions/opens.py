@@ -10,8 +10,9 @@ from contextvars import ContextVar
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
+from orca_core.functions.fingerprint.flow import FOREVER
 from orca_core.functions.fingerprint.project import is_library_path, is_library_source
-from orca_core.model.digests import stamp_of
+from orca_core.model.digests import PRESENCE, stamp_of
 
 Stamps = dict[str, str | None]
 
@@ -20,6 +21,7 @@ _SYSTEM = tuple(
     for prefix in (
         *("/proc/", "/sys/", "/dev/null", "/dev/urandom", "/dev/tty", "/dev/std", "/dev/fd/"),
         *("/usr/lib/", "/usr/share/", "/usr/local/share/fonts", "/System/", "/Library/Fonts"),
+        *("/bin/", "/usr/bin/", "/usr/local/bin/", os.path.dirname(sys.executable) + "/python"),
         *("/etc/ssl/", "/etc/pki/", "/etc/fonts/", "/etc/hosts", "/etc/resolv.conf"),
         *("/etc/localtime", "/etc/timezone", "/etc/os-release", "/etc/mime.types", "/etc/passwd"),
         *("~/.cache/matplotlib", "~/.fonts", "~/.aws/", "~/.netrc", "~/.config/gcloud/"),
@@ -30,6 +32,7 @@ _LOADERS = ("<frozen importlib", "<frozen zipimport")
 _SOURCE_READERS = ("tokenize", "linecache", "importlib.metadata")
 _CALLED_BY_USERS = (
     *(__name__, "orca_core.functions.resources"),
+    *("orca_core.functions.taps", "orca_core.functions.readers"),
     *("orca_core.model.files", "orca_core.model.locations"),
 )
 _WRITING = os.O_WRONLY | os.O_TRUNC | os.O_CREAT | os.O_APPEND
@@ -42,6 +45,7 @@ class Load(NamedTuple):
 
     time: int
     offset: int
+    sure: bool
 
 
 class _Log(NamedTuple):
@@ -57,7 +61,7 @@ before_load: list[Callable[[FrameType], None]] = []
 class Recording:
     """While entered, collects the files that are read, by row."""
 
-    __slots__ = ("_token", "codes", "current", "keepers", "seen", "thread", "written")
+    __slots__ = ("_token", "codes", "current", "keepers", "seen", "thread", "unsure", "written")
 
     def __init__(
         self, current: Callable[[], int], codes: Collection[int], keepers: dict[Any, None]
@@ -67,12 +71,36 @@ class Recording:
         self.keepers = keepers
         self.seen: dict[int, Stamps] = {}
         self.written: set[tuple[int, str]] = set()
+        self.unsure: dict[tuple[int, str], str | None] = {}
+        """The stamps of files that were handed to code which may as well write as read them."""
 
-    def __enter__(self) -> dict[int, Stamps]:
+    def files(self, row: int) -> Stamps:
+        """The stamp that each file had when the row's call first read it, by absolute path.
+
+        A missing file's is None. The path of a folder that was listed ends in "/", and that of a
+        file that was only tested for in `PRESENCE`.
+        """
+        seen = self.seen.get(row, {}).copy()
+        for path in list(seen):
+            whole = path.removesuffix(PRESENCE)
+            if self.has_written(row, path) or (path != whole and whole in seen):
+                del seen[path]
+        return seen
+
+    def has_written(self, row: int, path: str) -> bool:
+        """Whether the row's call made or changed a file, as far as can be told."""
+        for each in {path, path.removesuffix(PRESENCE)}:
+            if (row, each) in self.written:
+                return True
+            if (row, each) in self.unsure and self.unsure[row, each] != stamps_of([each]).get(each):
+                return True
+        return False
+
+    def __enter__(self) -> "Recording":
         self._token = _context.set(self)
         self.thread = threading.get_ident()
         _live.add(self)
-        return self.seen
+        return self
 
     def __exit__(self, *error: object) -> None:
         _live.discard(self)
@@ -105,7 +133,12 @@ def recordings() -> list[Recording]:
     if not _live or thread.name.startswith("orca-") or thread is threading.main_thread():
         return []
     # Nothing says which call a thread works for, so unless it runs a pipeline, it works for all.
-    return list(_live) if all(map(_is_not_engine, _stack(sys._getframe()))) else []
+    return [] if is_engine_at_work() else list(_live)
+
+
+def is_engine_at_work() -> bool:
+    """Whether the running code was started by this library."""
+    return not all(map(_is_not_engine, _stack(sys._getframe())))
 
 
 def loads_by(code: int) -> dict[tuple[str, str | None], Load]:
@@ -134,14 +167,14 @@ def _matters(path: str) -> bool:
 
 def _stamp(path: str) -> str | None:
     # What the call cannot read, it is about to be told of by an error of its own.
-    return stamp_of(path) if os.access(path, os.R_OK) else None
+    return stamp_of(path) if path.endswith(PRESENCE) or os.access(path, os.R_OK) else None
 
 
 def _opened(target: object, mode: object, flags: int) -> None:
     if flags & _WRITING:
-        _written(target)
+        written(target)
     elif mode is not None or not (isinstance(target, str | bytes) and _is_foreign(target)):
-        _read(target)
+        read(target)
 
 
 def _is_foreign(target: str | bytes) -> bool:
@@ -149,7 +182,11 @@ def _is_foreign(target: str | bytes) -> bool:
     return os.path.isdir(target) or not (os.path.isabs(target) or os.path.exists(target))
 
 
-def _read(target: object, *, listing: bool = False) -> None:
+def read(target: object, suffix: str = "", *, sure: bool = True) -> None:
+    """Note that the running code reads a file, or with `suffix` a listing or a presence.
+
+    Unless that is `sure`, a file that then changes is taken for the code's own output.
+    """
     path = _path(target)
     if path is None:
         return
@@ -158,28 +195,36 @@ def _read(target: object, *, listing: bool = False) -> None:
         caller = caller.f_back
     if caller.f_globals.get("__name__") in _SOURCE_READERS or (
         caller.f_code.co_filename.startswith(_LOADERS)
-        and (listing or path.endswith((".py", ".pyc", ".zip")))
+        and (suffix or path.endswith((".py", ".pyc", ".zip")))
     ):
         return
     watching = recordings()
     rows = [(recording, recording.current()) for recording in watching]
-    rows = [(recording, row) for recording, row in rows if (row, path) not in recording.written]
+    path = path.rstrip("/") + suffix
+    rows = [(recording, row) for recording, row in rows if not recording.has_written(row, path)]
     frames = _keeping_frames(caller, watching)
     if not rows and (watching or not frames):
         return
     with unwatched():
-        path = os.path.join(path, "") if listing else path
         stamp = _stamp(path)
         for recording, row in rows:
-            recording.seen.setdefault(row, {}).setdefault(path, stamp)
+            seen = recording.seen.setdefault(row, {})
+            if sure:
+                recording.unsure.pop((row, path), None)
+            elif path not in seen:
+                recording.unsure[row, path] = stamp
+            # A call that waits for a file rests on what it found last.
+            seen[path] = stamp if suffix == PRESENCE else seen.get(path, stamp)
         for frame in frames:
             # Each closure over the same code may have its own memo.
             if not watching and (id(frame.f_code) not in _logs or frame.f_code.co_freevars):
                 for listener in before_load:
                     listener(frame)
             loads = _logs.setdefault(id(frame.f_code), _Log(frame.f_code, {})).loads
-            offset = min(frame.f_lasti, loads.get((path, stamp), Load(0, frame.f_lasti)).offset)
-            loads[path, stamp] = Load(next(clock), offset)
+            offset = min(
+                frame.f_lasti, loads[path, stamp].offset if (path, stamp) in loads else FOREVER
+            )
+            loads[path, stamp] = Load(next(clock), offset, sure and suffix != PRESENCE)
 
 
 def _keeping_frames(caller: FrameType, watching: list[Recording]) -> list[FrameType]:
@@ -213,45 +258,50 @@ def _stack(frame: FrameType | None) -> Iterator[FrameType]:
         frame = frame.f_back
 
 
-def _written(target: object, folder: int = -1) -> None:
+def written(target: object, folder: int = -1) -> None:
     """Note a path that the call made or removed. One within an open `folder` cannot be placed."""
     if _live and folder == -1 and (path := _path(target)):
         for recording in recordings():
-            row = recording.current()
-            recording.written.add((row, path))
-            recording.seen.get(row, {}).pop(path, None)
+            recording.written.add((recording.current(), path))
+
+
+def may_write(target: object) -> None:
+    """Note a path with no file at it, which is the call's own if one appears."""
+    if (path := _path(target)) and not os.access(path, os.F_OK):
+        for recording in recordings():
+            recording.unsure[recording.current(), path] = None
 
 
 def _made_folder(target: Any, mode: int, folder: int) -> None:
     if _live and not os.path.exists(target):
-        _written(target, folder)
+        written(target, folder)
 
 
 def _listed(target: object) -> None:
-    _read("." if target is None else target, listing=True)
+    read("." if target is None else target, "/")
 
 
 def _connected(database: object) -> None:
     if database not in ("", ":memory:"):
-        _read(
+        read(
             database.removeprefix("file:").partition("?")[0] if type(database) is str else database
         )
 
 
-_HANDLERS: dict[str, Callable[..., None]] = {
+HANDLERS: dict[str, Callable[..., None]] = {
     "open": _opened,
     "os.listdir": _listed,
     "os.scandir": _listed,
     "sqlite3.connect": _connected,
     "os.mkdir": _made_folder,
-    "os.remove": _written,
-    "os.rename": lambda source, target, _, folder: _written(target, folder),
+    "os.remove": written,
+    "os.rename": lambda source, target, _, folder: written(target, folder),
 }
 
 
 def _audit(event: str, args: tuple[Any, ...]) -> None:
-    if event in _HANDLERS:
-        _HANDLERS[event](*args)
+    if event in HANDLERS:
+        HANDLERS[event](*args)
 
 
 # From import on, because a helper may load a file and keep it long before any run.

@@ -34,12 +34,12 @@ class _Slot(Keeper):
         with self._lock:
             if self.value is MISSING:
                 watch = Watch(loader)
-                with watch.calls(int) as seen:
+                with watch.calls(int) as recording:
                     try:
                         value = loader()
                     finally:
                         # Also after a failure: the call may catch it, and rest on a file's absence.
-                        self._files = watch.kept() | seen.get(0, {})
+                        self._files = watch.kept() | recording.files(0)
                 self.value = value
             return self.value
 

@@ -1,5 +1,6 @@
 """Send a function to a worker, so that it runs there exactly as it is loaded here."""
 
+import decimal
 import io
 import os
 import pickle
@@ -26,6 +27,7 @@ class _Parcel(NamedTuple):
     ignore: frozenset[str]
     variables: dict[str, str | None]
     secrets: dict[str, str]
+    arithmetic: decimal.Context
     code: frozenset[str]
     imports_by_name: bool
     named_modules: set[str]
@@ -74,6 +76,7 @@ def pack(
         frozenset(ignore),
         variables,
         known,
+        decimal.getcontext(),
         code,
         walk.imports_by_name,
         walk.named_modules,
@@ -94,6 +97,8 @@ def unpack(payload: bytes) -> tuple[Callable[..., Any], Any]:
     for value, name in parcel.secrets.items():
         secrets.remember(name, value)
     is_worker = parcel.driver != os.getpid()
+    if is_worker:
+        decimal.setcontext(parcel.arithmetic)
     if parcel.imports_by_name and is_worker:
         # Such modules cannot be sent, so at least have them read afresh.
         for name, module in list(sys.modules.items()):

@@ -1,6 +1,7 @@
 """Content digests of files, read again only when their stamps no longer vouch for them.
 
-A path that ends in "/" stands for a folder's listing: its names, not their content.
+A path that ends in "/" stands for a folder's listing: its names, not their content. One that ends
+in `PRESENCE` stands for whether a file or a folder is there.
 """
 
 import os
@@ -19,6 +20,7 @@ from orca_core.model import locations
 Entry = tuple[str, str]
 """A file's stamp, and the digest that it vouches for."""
 
+PRESENCE = "/?"
 _FOLDER = "folder"
 _vouched: dict[str, Entry] = {}
 
@@ -50,6 +52,9 @@ _active = ContextVar("digests", default=Digests())  # noqa: B039
 
 def stamp_of(path: str) -> str | None:
     """A cheap signature that changes when the content may have; None if nothing is there."""
+    if path.endswith(PRESENCE):
+        tested = path.removesuffix(PRESENCE) or "/"
+        return _FOLDER if os.path.isdir(tested) else "file" if os.path.exists(tested) else None
     if path.endswith("/"):
         return hex_of(sorted(os.listdir(path))) if os.path.isdir(path) else None
     stamp = _stat(path)
@@ -61,7 +66,7 @@ def stamp_of(path: str) -> str | None:
 
 def digest_of(path: str) -> str | None:
     """The digest of a file, or of a folder's names and files; None if nothing is there."""
-    if path.endswith("/"):
+    if path.endswith(("/", PRESENCE)):
         return stamp_of(path)
     stamp = _stat(path)
     if stamp != _FOLDER:

@@ -1,11 +1,14 @@
 """The files that a column holds, at any depth."""
 
+import os
 from collections.abc import Callable, Mapping
+from pathlib import Path
 
 import polars as pl
 
 from orca_core.hashing.columns import DIGEST_FIELD
 from orca_core.model.digests import digest_of
+from orca_core.model.files import Place
 from orca_core.model.nested import null_where
 from orca_core.model.types import map_files
 
@@ -56,6 +59,18 @@ def with_paths(column: pl.Series, move: Callable[[str], str]) -> pl.Series:
 def paths_included(column: pl.Series) -> pl.Series:
     """A form whose hash covers where files are as well as what they hold."""
     return map_files(column, lambda files: files.struct.rename_fields(["path", "digest"]))
+
+
+def with_place(column: pl.Series, place: Place) -> pl.Series:
+    """A form whose hash covers the files' names too, or their paths within the project."""
+    if place is None:
+        return column
+    here = Path.cwd()
+    marks = ("pyproject.toml", ".git")
+    roots = (f for f in (here, *here.parents) if any((f / mark).exists() for mark in marks))
+    root = os.path.join(next(roots, here), "")
+    seen = os.path.basename if place == "name" else lambda path: path.removeprefix(root)
+    return paths_included(with_paths(column, seen))
 
 
 def files_by_row(column: pl.Series) -> list[dict[str, str | None]]:

@@ -6,11 +6,14 @@ import tempfile
 from contextlib import closing
 from functools import cache
 from pathlib import Path, PurePosixPath
-from typing import IO, Any
+from typing import IO, Any, Literal
 
 from orca_core.hashing.values import hex_of
 from orca_core.model import locations
 from orca_core.model.digests import stamp_of
+
+Place = Literal["name", "path"] | None
+"""How much of where a file is counts for a result, besides its content."""
 
 
 class _Located(os.PathLike[str]):
@@ -22,7 +25,7 @@ class _Located(os.PathLike[str]):
 
     @property
     def name(self) -> str:
-        """The last part of the path. A result's key covers the content, not this."""
+        """The last part of the path. It counts for the results of code that reads it."""
         return PurePosixPath(self.path).name
 
     def __fspath__(self) -> str:

@@ -27,6 +27,10 @@ KEEPERS = {
     "cache over a resource": (
         "RAW = resource(read, 'table')\n@functools.cache\ndef table(): return RAW.get() * GAIN"
     ),
+    "native reader": (
+        "import polars\n@functools.cache\n"
+        "def table(): return polars.read_csv('table', has_header=False).item() * GAIN"
+    ),
     "memo dict": (
         "MEMO = {}\ndef table(name='table'):\n"
         " if name not in MEMO: MEMO[name] = read(name) * GAIN\n return MEMO[name]"
@@ -81,10 +85,10 @@ def names(stamps):
 def run(function):
     """The results for rows 0 and 1, each row's own files, and the kept ones."""
     watch, out = Watch(function), []
-    with watch.calls(out.__len__) as seen:
+    with watch.calls(out.__len__) as recording:
         out.extend(map(function, [0, 1]))
     kept = names(watch.kept())
-    return out, [names(seen.get(row, {})) - kept for row in (0, 1)], kept
+    return out, [names(recording.files(row)) - kept for row in (0, 1)], kept
 
 
 @pytest.mark.parametrize("kind", KEEPERS)
@@ -174,9 +178,9 @@ def test_importing_a_module_is_not_reading_a_file(tmp_path, monkeypatch):
     (tmp_path / "imported_late.py").write_text("K = 1")
     monkeypatch.syspath_prepend(tmp_path)
     watch = Watch(define("def f(name): return __import__(name).K"))
-    with watch.calls(int) as seen:
+    with watch.calls(int) as recording:
         __import__("imported_late")
-    assert seen == {}
+    assert recording.seen == {}
     assert "imported_late.py" in names(watch.kept())
     del sys.modules["imported_late"]
 
@@ -193,10 +197,10 @@ def test_concurrent_tasks_have_their_own_rows():
     watch = Watch(read)
 
     async def call(row):
-        with watch.calls(lambda: row) as seen:
+        with watch.calls(lambda: row) as recording:
             await asyncio.sleep(0)
             await asyncio.to_thread(read, f"row{row}")
-        return seen
+        return recording.seen
 
     async def both():
         return await asyncio.gather(call(0), call(1))
@@ -232,29 +236,3 @@ def test_a_resource_passed_as_a_parameter_is_watched(tmp_path):
 def test_a_resource_needs_a_function():
     with pytest.raises(InputValidationError, match="not resource"):
         resource({"already": "loaded"})
-
-
-NATIVE = {
-    "literal": "def table(): return polars.read_csv('gains.csv').item()",
-    "folder": "D = pathlib.Path()\ndef table(): return polars.read_csv(D / 'gains.csv').item()",
-    "joined": "def table(): return polars.read_csv(os.path.join('.', 'gains.csv')).item()",
-    "cached": "@functools.cache\ndef table(): return polars.read_csv('gains.csv').item()",
-    "resource": "T = resource(polars.read_csv, 'gains.csv')\ndef table(): return T.get().item()",
-}
-
-
-@pytest.mark.parametrize("kind", NATIVE)
-def test_a_native_read_of_a_fixed_path_counts_for_every_row(kind, tmp_path):
-    f = define("import polars\n" + NATIVE[kind] + USER)
-    for gain in (10, 200):
-        (tmp_path / "gains.csv").write_text(f"gain\n{gain}")
-        assert run(f) == ([gain, gain + 1], [{"row0"}, {"row1"}], {"gains.csv"})
-
-
-def test_a_tested_path_counts_if_the_code_reads_it_and_does_not_write_it():
-    f = define(
-        "import polars\ndef f(x):\n polars.DataFrame({'x': [x]}).write_parquet('own')\n"
-        " if os.path.exists('mask'): open('mask').close()\n"
-        " return os.path.exists('stop') + os.path.exists('.') + polars.read_parquet('own').item()"
-    )
-    assert run(f) == ([1, 2], [set(), set()], {"mask"})

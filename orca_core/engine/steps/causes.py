@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 
 from orca_core.engine.run import Settled
+from orca_core.model.digests import PRESENCE
 from orca_core.model.display import counted
 from orca_core.store.publisher import Change
 from orca_core.store.snapshots import Snapshot
@@ -33,7 +34,9 @@ def of_code(before: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
 
 def of_files(paths: Iterable[str]) -> list[str]:
     """The files that results rested on."""
-    return [f"{os.path.basename(path.rstrip('/'))} changed" for path in paths]
+    return [
+        f"{os.path.basename(path.removesuffix(PRESENCE).rstrip('/'))} changed" for path in paths
+    ]
 
 
 def combined(own: Sequence[str], inputs: Sequence[Settled], previous: Snapshot | None) -> list[str]:

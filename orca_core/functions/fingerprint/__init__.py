@@ -9,10 +9,11 @@ from types import ModuleType
 from orca_core.errors import FingerprintError
 from orca_core.functions.environment import version_of
 from orca_core.functions.fingerprint.bytecode import digest
+from orca_core.functions.fingerprint.places import place_seen_by
 from orca_core.functions.fingerprint.project import is_project_module
 from orca_core.functions.fingerprint.walk import survey
 from orca_core.model.digests import digest_of
-from orca_core.model.files import Directory, File
+from orca_core.model.files import Directory, File, Place
 
 __all__ = ["PYTHON", "Fingerprint", "fingerprint"]
 
@@ -29,6 +30,8 @@ class Fingerprint:
     """The names that were left out because the code changes them, or they are locks or the like."""
     packages: tuple[str, ...]
     """The top-level modules of the third-party packages that were reached."""
+    place: Place
+    """How much of a file argument's path the code may look at."""
 
 
 def fingerprint(
@@ -45,7 +48,8 @@ def fingerprint(
             declared.append(part)
         else:
             values.append(item)
-    walk = survey(target, frozenset([ignore] if isinstance(ignore, str) else ignore), values)
+    ignore = frozenset([ignore] if isinstance(ignore, str) else ignore)
+    walk = survey(target, ignore, values, with_starts=True)
     if walk.problems:
         name, problem = walk.problems[0]
         raise FingerprintError(
@@ -56,7 +60,11 @@ def fingerprint(
     for label, content in declared:
         walk.add(label, content)
     state = walk.state | {state.name for state in walk.effects.state.values() if state.listed}
-    return Fingerprint(walk.digest, walk.parts, tuple(sorted(state)), tuple(sorted(walk.packages)))
+    packages, place = (
+        tuple(sorted(walk.packages)),
+        place_seen_by(walk.effects.flows.values(), ignore),
+    )
+    return Fingerprint(walk.digest, walk.parts, tuple(sorted(state)), packages, place)
 
 
 def _dependency(item: object) -> tuple[str, str] | None:
@@ -72,4 +80,9 @@ def _dependency(item: object) -> tuple[str, str] | None:
         if content is None:
             raise FingerprintError(f"depends_on names {path}, which does not exist.")
         return f"file {os.path.basename(path)}", content
+    if isinstance(item, str):
+        raise FingerprintError(
+            f"depends_on names {item!r}, which is neither an installed package nor a file. "
+            f"To depend on the text itself, give it a name: {{'model': {item!r}}}."
+        )
     return None

@@ -18,15 +18,18 @@ def content_of(value: Any) -> object | None:
     """Plain values that say all that `value` holds, or None if it is of another kind."""
     if type(value) is random.Random:
         _, (*words, position), _ = value.getstate()
-        return "shared" if value is vars(random)["_inst"] else _first(value, words, position)
+        return "shared" if value is vars(random)["_inst"] else first_state(value, words, position)
     reader = _READERS.get(str(type(value).__module__).partition(".")[0])
     return reader(value) if reader else None
 
 
-def _first(generator: object, words: object, position: int) -> object:
-    """A Mersenne Twister forgets its seed, so keep the state that it was last seen seeded with."""
+def first_state(generator: object, words: object, position: int = 0) -> object:
+    """The state in which a generator was first seen, or last seen just after it was seeded.
+
+    Calls advance it, and that must not cost their results.
+    """
     if position == _TWISTER_WORDS or id(generator) not in _seeded:
-        _seeded[id(generator)] = (generator, (words, position))
+        _seeded[id(generator)] = (generator, words and (words, position))
     return _seeded[id(generator)][1]
 
 
@@ -41,13 +44,13 @@ def _numpy(value: Any) -> object | None:
         return value.dtype.str, value.shape, xxhash.xxh3_128_digest(data)
     if kind == "NpzFile":
         return dict(value)
-    if kind == "Generator" and (seed := value.bit_generator.seed_seq) is not None:
-        return type(value.bit_generator), seed.entropy, seed.spawn_key
+    if kind == "Generator":
+        return first_state(value, value.bit_generator.state)
     if kind == "RandomState":
         if value is numpy.random.mtrand._rand:
             return "shared"
         state = value.get_state(legacy=False)["state"]
-        return _first(value, state, state.get("pos", _TWISTER_WORDS))
+        return first_state(value, state, state.get("pos", _TWISTER_WORDS))
     if kind == "vectorize":
         return value.pyfunc, value.otypes, value.excluded, value.signature
     return None

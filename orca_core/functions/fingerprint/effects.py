@@ -10,8 +10,8 @@ from types import BuiltinMethodType, CellType, CodeType, FunctionType, MethodTyp
 from typing import Any, NamedTuple
 
 from orca_core.functions.fingerprint.bytecode import parameters
-from orca_core.functions.fingerprint.flow import Call, Path, Site, flow_of
-from orca_core.functions.fingerprint.native import FixedFiles
+from orca_core.functions.fingerprint.flow import Call, Flow, Path, Site, flow_of
+from orca_core.functions.fingerprint.native import fixed_files
 from orca_core.functions.fingerprint.project import (
     Namespace,
     is_named,
@@ -71,8 +71,11 @@ class Effects:
         self.variables: set[str] = set()
         self.secrets: set[str] = set()
         self.attributes: set[str] = set()  # named by code that runs
-        self.files = FixedFiles(self.attributes)
+        self.files: set[str] = set()  # those that native code may read unheard
         self.used: set[str] = set()  # the names of values that such code looks at
+        self.flows: dict[int, Flow] = {}  # of such code
+        self.generators: dict[int, Any] = {}  # the random generators that it draws from
+        self.seeds = False  # whether it seeds one itself
         self._follow_calls = follow_calls
         self._visited: dict[object, Scope] = {}
         self._pending: list[Scope] = []
@@ -93,6 +96,7 @@ class Effects:
         """Apply the facts about one function's code to the objects that it sees."""
         flow = flow_of(scope.code)
         if scope.runs:
+            self.flows[id(flow)] = flow
             self.attributes |= flow.attributes
             self.used.update(name for path in flow.uses for name in path.names)
         for write in flow.writes:
@@ -118,7 +122,7 @@ class Effects:
         if not self._follow_calls or not callable(callee):
             return
         if runs and given:
-            self.files.note(callee, given[0])
+            self.files.update(fixed_files(callee, given[0]))
         if isinstance(callee, MethodType):
             self._enter(callee.__func__, [[callee.__self__], *given], keywords, runs, caller)
         elif isinstance(callee, partial):
@@ -160,6 +164,8 @@ class Effects:
                 values = [FilePath(v, key) for v in values if isinstance(v, str | FilePath)]
             else:
                 keys = self._keys(scope, key)
+                if any(value is os.environ for value in values):
+                    self.variables.update(self._variables(scope, key))
                 listed = deep or count < len(path.steps)
                 values = [i for value in values for i in self._items(scope, value, keys, listed)]
             values = [value for value in values if value is not MISSING]
@@ -187,6 +193,12 @@ class Effects:
             return [key for key in keys if isinstance(key, str)]
         return keys
 
+    def _variables(self, scope: Scope, path: Path | None) -> list[str]:
+        """The environment variables that a name, or the start of one, stands for."""
+        if path and path.kind == "prefix":
+            return [name for name in os.environ if name.startswith(path.root)]
+        return [key for key in self._keys(scope, path) if isinstance(key, str)]
+
     def _attribute(self, scope: Scope, owner: Any, name: str) -> Any:
         if type(owner) in _TEXT:
             return MISSING
@@ -210,9 +222,7 @@ class Effects:
         return MethodType(member, owner) if is_method and not is_class else member
 
     def _items(self, scope: Scope, owner: Any, keys: list[Any], listed: bool) -> Iterator[Any]:
-        if owner is os.environ:
-            self.variables.update(key for key in keys if isinstance(key, str))
-        elif isinstance(owner, dict) and keys:
+        if isinstance(owner, dict) and keys:
             yield from (peek(owner, key) for key in keys)
         elif isinstance(owner, dict | list | tuple) and listed:
             items = list(owner.values() if isinstance(owner, dict) else owner)
@@ -228,10 +238,14 @@ class Effects:
         first = call.args[0] if call.args else None
         split = len(args) - len(call.keywords)
         keywords = dict(zip(call.keywords, args[split:], strict=True))
+        self.seeds |= scope.runs and call.callee.names[-1] == "seed"
         for callee in self._values(scope, call.callee):
+            is_method = isinstance(callee, MethodType | BuiltinMethodType)
+            if is_method and type(callee.__self__).__name__ in ("Random", "RandomState"):
+                self.generators[id(callee.__self__)] = callee.__self__
             if callee is os.getenv or callee is secret:
                 names = self.secrets if callee is secret else self.variables
-                names.update(key for key in self._keys(scope, first) if isinstance(key, str))
+                names.update(self._variables(scope, first))
             elif isinstance(callee, BuiltinMethodType) and callee.__name__ in _MUTATORS:
                 if scope.runs and isinstance(callee.__self__, CONTAINERS):  # log = CALLS.append
                     self.mark(callee.__self__, WHOLE, call.callee.names[-1]).listed = True
@@ -262,7 +276,6 @@ class Effects:
         for owner, key in self._places(scope, target, method) if scope.runs else ():
             state = self.mark(owner, key, target.names[-1])
             state.listed |= bool(scope.globals)
-            state.holders.update(map(id, self._roots(scope, target) if target.steps else ()))
             if not site or owner is os.environ:
                 continue
             if value and value.kind == "parameter":

@@ -25,7 +25,8 @@ _NULL = object()
 class Path(NamedTuple):
     """A way to a value, such as `config.TABLE[key]`.
 
-    `kind` is global, cell, parameter, import, constant, or prefix for text whose start is known.
+    `kind` is global, cell, parameter, import, constant, prefix for text whose start is known, or
+    text for a parameter that is turned into text.
     A step is (".", name), ("[", the key's path), ("*", None) for any item, or ("/", a file's name).
     """
 
@@ -41,6 +42,14 @@ class Path(NamedTuple):
     def names(self) -> list[str]:
         """The variable and the attributes on the way."""
         return [self.root, *(key for how, key in self.steps if how == ".")]
+
+
+TEXT = Path("text", "")
+
+
+def is_fixed(value: object) -> bool:
+    """Whether this is the way to a value that is the same in every call."""
+    return isinstance(value, Path) and value.kind not in ("parameter", "prefix", "text")
 
 
 class Site(NamedTuple):
@@ -79,6 +88,7 @@ class Flow:
     calls: list[Call] = field(default_factory=list)
     writes: list[Write] = field(default_factory=list)
     attributes: set[str] = field(default_factory=set)
+    local_attributes: set[str] = field(default_factory=set)  # those of values that may vary
 
 
 _flows: dict[int, Flow] = {}
@@ -178,6 +188,8 @@ class _Machine:
         elif name in ("LOAD_ATTR", "LOAD_SUPER_ATTR"):
             self.flow.attributes.add(value)
             owner = self._pop(1)[0] if name == "LOAD_ATTR" else self._pop(3)[:0]
+            if not is_fixed(owner) and owner != Path("parameter", "self"):
+                self.flow.local_attributes.add(value)
             push(owner.then(".", value) if isinstance(owner, Path) else None)
             self.stack += [_NULL] * (op.effect if name == "LOAD_ATTR" else op.effect + 2)
         elif name == "BINARY_SUBSCR" or (name == "BINARY_OP" and value == "[]"):
@@ -286,6 +298,10 @@ class _Machine:
                 self._use(result)
             elif callee.names[-2:] == ["path", "join"] and args:
                 result = reduce(_joined, args)
+            elif callee.names[-1] in ("str", "fspath") and args and not is_fixed(args[0]):
+                result = args[0] and TEXT
+            elif callee.names[-1] == "Path" and len(args) == 1:
+                result = args[0]
         self.stack.append(result)
 
     def _store(self, op: Op) -> None:

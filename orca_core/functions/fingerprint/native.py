@@ -1,57 +1,50 @@
-"""The library calls that look at a file without Python opening it, which no hook can see."""
+"""Files that compiled code reads where no call can be heard, as far as the code shows them."""
 
+import glob
 import os
-from collections.abc import Iterable, Set
+import sys
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
+from types import FunctionType, MethodType
+from typing import Any
 
-_FORMATS = ("csv", "parquet", "ipc", "json", "ndjson", "avro", "excel")
-# By package, how the names of such functions start. The path is their first argument.
-_READERS = {
-    "polars": tuple(f"{verb}_{kind}" for verb in ("read", "scan") for kind in _FORMATS),
-    "pandas": ("read_parquet", "read_hdf", "HDFStore"),
-    "pyarrow": ("read_table", "read_feather", "ParquetFile"),
-    "h5py": ("File",),
-    "tables": ("open_file",),
-    "netCDF4": ("Dataset",),
-    "xarray": ("open_data", "load_data"),
-    "rasterio": ("open",),
-}
-_PROBES = (os.path.exists, os.path.isfile, Path.exists, Path.is_file)
-_OPENERS = ("open", "read", "load", "genfromtxt", "fromfile", "imread")
+scanned: set[str] = set()
+"""The paths and patterns from which users have made lazy frames."""
 
 
-class FixedFiles:
-    """Collects the fixed paths that code looks at in such ways."""
+def fixed_files(callee: Any, values: Iterable[object]) -> list[str]:
+    """The files among the values that a library's compiled function takes first."""
+    code = callee.__init__ if issubclass(type(callee), type) else callee
+    package = str(getattr(callee, "__module__", "builtins")).partition(".")[0]
+    if isinstance(code, FunctionType | MethodType) or (
+        package in sys.stdlib_module_names and callee is not os.stat
+    ):
+        return []
+    return [str(v) for v in values if isinstance(v, str | Path) and os.path.isfile(v)]
 
-    def __init__(self, attributes: Set[str]) -> None:
-        self._attributes = attributes  # those that the code names, filled in as it is scanned
-        self._made: set[str] = set()
-        self._native: set[str] = set()
-        self._probed: set[str] = set()
-        self._opened: set[str] = set()
 
-    def note(self, callee: object, values: Iterable[object]) -> None:
-        """Take in a call of `callee`, given the values that its first argument takes."""
-        paths = [str(v) for v in values if isinstance(v, str | Path) and "://" not in str(v)]
-        if not paths:
-            return
-        name = str(getattr(callee, "__name__", ""))
-        starts = _READERS.get(str(getattr(callee, "__module__", "")).partition(".")[0], ())
-        if name.startswith(starts) or callee is os.path.getsize:
-            self._native.update(paths)
-        elif any(callee is probe for probe in _PROBES):
-            self._probed.update(paths)
-        elif callee is Path:
-            self._made.update(paths)
-        elif name.startswith(_OPENERS):
-            self._opened.update(paths)
+def expanded(pattern: str) -> list[str]:
+    """The files that a reader takes a path to mean."""
+    if os.access(pattern, os.F_OK) or glob.escape(pattern) == pattern:
+        return [pattern]
+    return sorted(glob.glob(pattern, recursive=True))
 
-    def paths(self) -> set[str]:
-        """Files that are read natively, or that are opened only if they exist.
 
-        One that is merely tested for is a signal between processes, such as "stop" or "done".
-        """
-        # What is called on a `Path` made inside the function is known only by name.
-        probed = self._probed | (self._made if self._attributes & {"exists", "is_file"} else set())
-        read = self._made if self._attributes & {"read_text", "read_bytes"} else set()
-        return self._native | {p for p in probed & (self._opened | read) if not os.path.isdir(p)}
+def files_scanned_by(value: Any) -> list[str]:
+    """The files behind a lazy frame. Its serialised plan names them, in no stable format."""
+    if type(value) is not getattr(sys.modules.get("polars"), "LazyFrame", None):
+        return []
+    plan = value.__getstate__()
+    named = (each for each in sorted(scanned) if os.fsencode(os.path.normpath(each)) in plan)
+    return list(dict.fromkeys(os.path.abspath(path) for each in named for path in expanded(each)))
+
+
+def databases_of(value: Any) -> list[str]:
+    """The files behind an SQLite connection."""
+    if (sqlite := sys.modules.get("sqlite3")) and isinstance(value, sqlite.Connection):
+        with suppress(sqlite.ProgrammingError):  # closed, or another thread's: calls cannot use it
+            cursor = value.cursor()
+            cursor.row_factory = None
+            return [file for _, _, file in cursor.execute("PRAGMA database_list") if file]
+    return []

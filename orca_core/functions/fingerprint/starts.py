@@ -1,140 +1,94 @@
-"""How the project's source sets up its state.
+"""What state holds apart from the work of a run's calls.
 
-A live value cannot say which of its content was put there by calls, but the text that assigns it
-at the top of a module, script or cell can.
+A live value cannot say who filled it. So its content is noted before the first run, and again
+whenever it is found otherwise than the last calls left it.
 """
 
-import ast
-import os
-from collections.abc import Callable, Collection, Iterator
-from functools import lru_cache
-from pathlib import Path
-from types import CodeType
-from typing import Any, NamedTuple
-from weakref import finalize
+import re
+import sys
+from collections import deque
+from collections.abc import Iterable
+from itertools import islice
+from typing import Any
 
-from orca_core.functions.fingerprint.project import Namespace, project_module
-from orca_core.functions.fingerprint.state import MISSING, WHOLE, peek
+from orca_core.functions.fingerprint.state import MISSING, WHOLE, State, is_empty, peek
 
-# A variable's name, and None for the variable itself, else a key, an attribute or `WHOLE`.
-_Assignments = dict[tuple[str, Any], list[ast.AST]]
-
-_files: dict[tuple[int, str], bytes] = {}
+starts: dict[tuple[int, Any], "Start"] = {}
+"""By place, as in `Effects.state`."""
+_direct_calls = 0
 
 
-class Start(NamedTuple):
-    """An expression that is assigned, and the globals that it sees."""
-
-    value: ast.AST
-    namespace: Namespace
-    rebinds: bool  # as opposed to changing a part of what the variable holds
-
-    def shape(self, token: Callable[[Any], object], ignore: Collection[str]) -> object:
-        """The expression, with the token of its value in the place of each outside name."""
-        local = {node.arg for node in ast.walk(self.value) if isinstance(node, ast.arg)}
-        local |= {
-            node.id
-            for node in ast.walk(self.value)
-            if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
-        }
-
-        def look_up(node: object) -> Any:
-            if isinstance(node, ast.Name) and node.id not in local and node.id not in ignore:
-                return self.namespace.get(node.id, MISSING)
-            if isinstance(node, ast.Attribute) and node.attr not in ignore:
-                return peek(look_up(node.value), node.attr)
-            return MISSING
-
-        def encode(node: Any) -> object:
-            if isinstance(node, list):
-                return [encode(item) for item in node if getattr(item, "arg", None) not in ignore]
-            if not isinstance(node, ast.AST):
-                return repr(node)
-            if (value := look_up(node)) is not MISSING:
-                return token(value)
-            return type(node).__name__, [encode(field) for _, field in ast.iter_fields(node)]
-
-        return encode(self.value)
+def note_direct_call() -> None:
+    """Say that a pod's function is being called as a plain one, which may fill its memos."""
+    global _direct_calls
+    _direct_calls += 1
 
 
-def starts_of(namespace: Namespace, name: str, key: Any, reader: CodeType) -> list[Start]:
-    """What is assigned to the global `name`, and to its `key`, unless that is plainly empty."""
-    values: dict[Any, list[ast.AST]] = {}
-    for source in _sources(namespace, reader):
-        found = _assignments(source)
-        if (name, None) in found:
-            values.clear()  # a later cell starts afresh
-        values |= {part: found[name, part] for part in (None, key) if (name, part) in found}
-    starts = []
-    for part, value in ((part, value) for part, group in values.items() for value in group):
-        if isinstance(value, ast.ImportFrom):
-            module = project_module("." * value.level + (value.module or ""), namespace)
-            if module and vars(module) is not namespace:
-                starts += starts_of(vars(module), value.names[0].name, key, reader)
-        elif not _is_empty(value):
-            starts.append(Start(value, namespace, part is None))
-    return starts
+class Start:
+    """The starting value of one place."""
+
+    def __init__(self, state: State) -> None:
+        self._state = state  # held so that its owner's id stays its own
+        self.content = state.save()
+        self.edits = 0
+        self.settle()
+
+    def settle(self) -> None:
+        """Take what is there now for the work of calls."""
+        self._left, self._size = self._own(), self._length()
+        self._cells, self._direct_calls = len(_cells()), _direct_calls
+
+    def update(self, functions: Iterable[str]) -> None:
+        """Take in what has been changed since, unless a direct call has merely filled it."""
+        now, left = self._own(), self._left
+        replaced = [key for key in left if now.get(key, MISSING) is not left[key]]
+        is_changed = replaced or self._length() != self._size
+        owner, whole = self._state.owner, self._state.key is WHOLE
+        if (replaced and not is_empty(self.content)) or (
+            is_changed and not self._was_tried(functions)
+        ):
+            if whole and isinstance(owner, dict) and len(owner) >= self._size:
+                added = dict(islice(owner.items(), self._size, None))
+                merged = self.content | {key: now[key] for key in replaced} | added
+                self.content = {key: item for key, item in merged.items() if item is not MISSING}
+            else:
+                self.content = self._state.save()
+            self.edits += 1
+        self.settle()
+
+    def _own(self) -> dict[Any, Any]:
+        """What is now where the starting content was. A memo's entries are too many to follow."""
+        owner, key = self._state.owner, self._state.key
+        if key is not WHOLE:
+            return {key: peek(owner, key)}
+        if isinstance(owner, dict):
+            return {each: peek(owner, each) for each in self.content}
+        return dict(enumerate(islice(owner, len(self.content)))) if type(owner) is list else {}
+
+    def _length(self) -> int:
+        return len(self._state.owner) if self._state.key is WHOLE else 0
+
+    def _was_tried(self, functions: Iterable[str]) -> bool:
+        """Whether a pod was called meanwhile, or a cell called one of `functions`.
+
+        A cell that names the state may well have assigned to it.
+        """
+        text = "\n".join(_cells()[self._cells :])
+        if not self._state.names.keys().isdisjoint(re.findall(r"\w+", text)):
+            return False
+        called = set(re.findall(r"(\w+)\(", text))
+        return self._direct_calls != _direct_calls or not called.isdisjoint(functions)
 
 
-def _sources(namespace: Namespace, reader: CodeType) -> list[str | bytes]:
-    """A notebook's cells, or a file as `reader` first saw it: later edits are not loaded."""
-    if "get_ipython" in namespace:
-        return list(namespace.get("_ih", ()))
-    key = (id(reader), str(namespace.get("__file__")))
-    if key not in _files:
-        _files[key] = Path(key[1]).read_bytes() if os.path.isfile(key[1]) else b""
-        finalize(reader, _files.pop, key, None)
-    return [_files[key]]
+def has_start(state: State) -> bool:
+    """Not so counters, cached properties, iterators, nor stores that outlive the process."""
+    if state.key is WHOLE:
+        return state.listed and isinstance(state.owner, dict | list | set | deque)
+    is_counter = not state.writers and isinstance(state.save(), int | float)
+    return state.listed and not is_counter and not state.is_derived
 
 
-@lru_cache(maxsize=4096)
-def _assignments(source: str | bytes) -> _Assignments:
-    try:
-        tree = ast.parse(source)
-    except (SyntaxError, ValueError):
-        return {}  # such a cell or file never ran
-    found: _Assignments = {}
-    for node in _statements(tree):
-        for place, value in _assigned(node):
-            found.setdefault(place, []).append(value)
-    return found
-
-
-def _statements(parent: ast.AST) -> Iterator[ast.AST]:
-    for node in ast.iter_child_nodes(parent):
-        if not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef | ast.expr):
-            yield node
-            yield from _statements(node)
-
-
-def _assigned(node: ast.AST) -> Iterator[tuple[tuple[str, Any], ast.AST]]:
-    if isinstance(node, ast.ImportFrom):
-        for alias in node.names:
-            single = ast.ImportFrom(node.module, [alias], node.level)
-            yield (alias.asname or alias.name, None), single
-    match node:
-        case ast.Expr(ast.Call(ast.Attribute(ast.Name(name), "update" | "append" | "extend"))):
-            yield (name, WHOLE), node.value
-    if not isinstance(node, ast.Assign | ast.AnnAssign) or node.value is None:
-        return
-    for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
-        pairs = [(target, node.value)]
-        if isinstance(target, ast.Tuple) and isinstance(node.value, ast.Tuple):
-            pairs = list(zip(target.elts, node.value.elts, strict=False))
-        for place, value in pairs:
-            match place:
-                case ast.Name(name):
-                    yield (name, None), value
-                case ast.Attribute(ast.Name(name), attribute):
-                    yield (name, attribute), value
-                case ast.Subscript(ast.Name(name), index):
-                    yield (name, WHOLE), ast.Tuple([index, value], ast.Load())
-                    if isinstance(index, ast.Constant):
-                        yield (name, index.value), value
-
-
-def _is_empty(value: ast.AST) -> bool:
-    match value:
-        case ast.Constant(None) | ast.List([]) | ast.Dict([]) | ast.Call(_, [], []):
-            return True
-    return False
+def _cells() -> list[str]:
+    """The notebook's cells so far, the running one included."""
+    shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
+    return shell.user_ns.get("_ih", []) if shell else []

@@ -70,6 +70,13 @@ def peek(owner: Any, key: Any) -> Any:
     return (private or {}).get(key, MISSING)
 
 
+def is_empty(content: Any) -> bool:
+    """Whether this is how an unfilled memo, flag or lazily set variable looks."""
+    if type(content) in (bool, int, float, str, list, dict, tuple):
+        return not content
+    return content is None or type(content) is object
+
+
 @dataclass
 class State:
     """A variable, attribute or key of `owner` that is assigned, or the `WHOLE` of a container."""
@@ -79,7 +86,6 @@ class State:
     names: dict[str, None] = field(default_factory=dict)
     # The functions that may store a loaded or computed value here, and where they do so.
     writers: dict[Site, Any] = field(default_factory=dict)
-    holders: set[int] = field(default_factory=set)  # the ids of values that it is reached from
     listed: bool = False
     is_derived: bool = False  # a cached property, which can always be dropped
 

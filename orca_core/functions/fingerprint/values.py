@@ -28,6 +28,7 @@ from orca_core.functions.fingerprint.arrays import content_of
 from orca_core.functions.fingerprint.bytecode import digest
 from orca_core.functions.fingerprint.effects import Effects
 from orca_core.functions.fingerprint.flow import FOREVER, Site, flow_of
+from orca_core.functions.fingerprint.native import databases_of, files_scanned_by
 from orca_core.functions.fingerprint.project import is_globals, is_named, is_ours, plain
 from orca_core.functions.fingerprint.state import MISSING, WHOLE, is_stateful, peek
 from orca_core.functions.secrets import mask, revealed
@@ -53,6 +54,7 @@ class Encoder(ABC):
         self.state: set[str] = set()
         self.caches: dict[int, Any] = {}  # the wrappers made by `lru_cache` and its kin
         self.handles: dict[int, Any] = {}  # this library's own objects, such as resources
+        self.left_out: dict[tuple[int, Any], None] = {}  # the state that was met on the way
         self._secrets = revealed()
         self._open: dict[int, int] = {}
         # Each value is held so that its id stays its own.
@@ -74,7 +76,7 @@ class Encoder(ABC):
         if issubclass(kind, FunctionType | type | ModuleType):
             return self.refer(value)
         key = id(value)
-        if (key, WHOLE) in self.effects.state:
+        if self.is_state(value, WHOLE):
             return STATE, self.token(value.default_factory if kind is defaultdict else kind)
         if key in self._tokens:
             return self._tokens[key][0]
@@ -90,6 +92,13 @@ class Encoder(ABC):
         self._tokens[key] = (token, value)
         return token
 
+    def is_state(self, owner: object, key: object) -> bool:
+        """Whether a place is left out because the code changes it."""
+        if (place := (id(owner), key)) not in self.effects.state:
+            return False
+        self.left_out[place] = None
+        return True
+
     def attributes(self, owner: object, attributes: Mapping[str, Any]) -> object:
         """The token of an object's attributes, less those that are state or ignored."""
         tokens: list[object] = []
@@ -97,7 +106,7 @@ class Encoder(ABC):
             value = attributes[name]
             if name in ("__dict__", "__pydantic_private__") and isinstance(value, dict):
                 tokens.append((name, self.attributes(owner, value)))
-            elif (id(owner), name) not in self.effects.state and name not in self.ignore:
+            elif name not in self.ignore and not self.is_state(owner, name):
                 tokens.append((self.token(name), self.token(value, name)))
         return tokens
 
@@ -125,7 +134,10 @@ class Encoder(ABC):
             return self.file(value.name)
         if is_stateful(kind) or value is os.environ or value is sys.modules:
             self.state.update([name] if name and value is not os.environ else [])
+            self.effects.files.update(databases_of(value))
             return STATE
+        for path in files_scanned_by(value):
+            self.file(path)
         if (function := plain(value)) is not value:
             return self.token(function)
         if is_ours(value):
@@ -144,9 +156,8 @@ class Encoder(ABC):
         return self.add(f"file {os.path.basename(path)}", digest_of(path))
 
     def _mapping(self, mapping: Mapping[Any, Any]) -> object:
-        state, owner = self.effects.state, id(mapping)
-        if state:
-            mapping = {key: item for key, item in mapping.items() if (owner, key) not in state}
+        if self.effects.state:
+            mapping = {k: item for k, item in mapping.items() if not self.is_state(mapping, k)}
         return self._sequence(list(mapping)), self._sequence(list(mapping.values()))
 
     def _unordered(self, items: Collection[Any]) -> object:
@@ -221,7 +232,7 @@ class Encoder(ABC):
             state = [self.attributes(value, half or {}) for half in halves]
         else:
             state = self.token(state)
-        entries = [pair for pair in pairs or () if (id(value), pair[0]) not in self.effects.state]
+        entries = [pair for pair in pairs or () if not self.is_state(value, pair[0])]
         rest = (
             self._sequence(args or ()),
             self._sequence(list(items or ())),

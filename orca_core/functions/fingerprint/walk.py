@@ -1,14 +1,15 @@
 """Walk from a function to all of the project's code and constants that it reaches."""
 
-import os
 import sys
 import typing
 from collections import Counter, deque
 from collections.abc import Callable, Collection, Iterator
+from decimal import Decimal
 from functools import cached_property, partial
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
+from orca_core.functions.fingerprint.ambient import settings
 from orca_core.functions.fingerprint.bytecode import digest
 from orca_core.functions.fingerprint.classes import annotations_of, members_of
 from orca_core.functions.fingerprint.effects import Effects, cells_of, defaults_of
@@ -25,8 +26,8 @@ from orca_core.functions.fingerprint.project import (
     plain,
     visible_names,
 )
-from orca_core.functions.fingerprint.starts import starts_of
-from orca_core.functions.fingerprint.state import MISSING, WHOLE, peek
+from orca_core.functions.fingerprint.starts import Start, has_start, starts
+from orca_core.functions.fingerprint.state import MISSING, WHOLE, is_empty, peek
 from orca_core.functions.fingerprint.values import STATE, Encoder, UnhashableError
 
 # Methods that ran when a class or an instance was made, and need not run again in a call.
@@ -44,12 +45,12 @@ class Walk(Encoder):
 
     def __init__(self, effects: Effects, ignore: Collection[str]) -> None:
         super().__init__(effects, ignore)
-        self.packages: set[str] = set()
+        self._libraries: set[str] = set()
         self.problems: list[tuple[str, UnhashableError]] = []
         self.functions: list[FunctionType] = []
         self.imports_by_name = False  # whether any module at all might be imported
         self.named_modules: set[str] = set()  # those that may be taken from `sys.modules`
-        self.starts: dict[tuple[int, Any], str] = {}  # a digest of what is assigned to each state
+        self._started: set[tuple[int, Any]] = set()
         self._contents: dict[tuple[str, int], object] = {}
         self._counts: Counter[str] = Counter()
         self._labels: dict[object, tuple[tuple[str, int], object]] = {}
@@ -68,12 +69,17 @@ class Walk(Encoder):
         return {label: digest(contents) for label, contents in grouped.items()}
 
     @property
+    def packages(self) -> set[str]:
+        """The top-level modules of the third-party packages that were reached."""
+        return self._libraries - {*sys.stdlib_module_names, *OURS, ""}
+
+    @property
     def digest(self) -> str:
         """The digest of all the parts."""
         return digest(list(self.parts.items()))
 
-    def run(self, target: object, extra: Collection[object]) -> None:
-        """Walk from `target`, and from the values in `extra`."""
+    def run(self, target: object, extra: Collection[object], with_starts: bool) -> None:
+        """Walk from `target`, from the values in `extra`, and from what state starts with."""
         self._root = root = innermost(target)
         if isinstance(root, FunctionType):
             self.refer(root)
@@ -86,11 +92,12 @@ class Walk(Encoder):
         while self._queue:
             self._drain()
             self._follow_classes()
+            if with_starts and not self._queue:
+                self._follow_starts()
         if self._attributes & {"__doc__", "getdoc"}:
             self.add("docstrings", [str(code.__doc__) for code in self.functions + self.classes])
-        for name in self.effects.variables:
-            if name not in self.ignore and (id(os.environ), name) not in self.effects.state:
-                self.add(f"environment variable `{name}`", os.environ.get(name))
+        for label, value in settings(self.effects, self._libraries, self.ignore):
+            self.add(label, value)
 
     def add(self, label: str, content: object) -> tuple[str, int]:
         key = (label, self._counts[label])
@@ -141,14 +148,13 @@ class Walk(Encoder):
 
     def _library(self, module: str | None) -> object:
         package = str(module).partition(".")[0]
-        if package not in sys.stdlib_module_names and package not in OURS and package:
-            self.packages.add(package)
+        self._libraries.add(package)
         # This library's modules may be rearranged without costing anyone their results.
         return "library", package if package in OURS else module
 
     def _variable(self, owner: object, key: str, name: str, value: Any) -> object:
         """The token of what a global, a closure's cell or a default holds."""
-        if name in self.ignore or (id(owner), key) in self.effects.state:
+        if name in self.ignore or self.is_state(owner, key):
             return STATE
         value = plain(value)
         if isinstance(value, FunctionType | type | ModuleType):
@@ -179,11 +185,7 @@ class Walk(Encoder):
         self.functions.append(function)
         flow = flow_of(function.__code__)
         self._attributes |= flow.attributes
-        lookups = [look_up(function, path) for path in flow.reads]
-        reads = list(map(self._read, lookups))
-        for owner, name, value in (step for found in lookups for step in found.steps):
-            if type(owner) is dict and name not in self.ignore:
-                self._note_starts(function, owner, name, value)
+        reads = [self._read(look_up(function, path)) for path in flow.reads]
         defaults = [
             (name, self._variable(function, name, name, value))
             for name, value in sorted(defaults_of(function).items())
@@ -197,37 +199,33 @@ class Walk(Encoder):
             return self._library(found.library)
         for owner, name, value in found.steps:
             key = name if type(owner) is dict else "cell_contents"
-            if name in self.ignore or (id(owner), key) in self.effects.state:
+            if name in self.ignore or self.is_state(owner, key):
                 return STATE
             last = (owner, key, name, value)
         return self._variable(*last)
 
-    def _note_starts(self, reader: FunctionType, owner: Namespace, name: str, value: Any) -> None:
-        """Count the starting value of a global that is state, or holds some, and is read back."""
+    def _follow_starts(self) -> None:
+        """Count the starting value of the state that was met, if the code reads it back."""
+        names = [function.__name__ for function in self.functions]
         for place, state in list(self.effects.state.items()):
-            is_variable = state.owner is owner and state.key == name
-            is_held = (state.owner is value or id(value) in state.holders) and (
-                state.writers or state.key is WHOLE
-            )
-            if place in self.starts or not (is_variable or is_held) or not state.listed:
+            # One that calls will create is not met yet, and must be known to start as nothing.
+            is_due = place in self.left_out or (state.key is not WHOLE and is_empty(state.save()))
+            if not is_due or place in self._started or not has_start(state):
                 continue
-            if state.key not in self.ignore and not self.effects.used.isdisjoint(state.names):
-                key = state.key if state.owner is value else None
-                starts = starts_of(owner, name, key, reader.__code__)
-                shapes = [start.shape(self._setting, self.ignore) for start in starts]
-                # Making the holder anew makes new state, so that never assigns to this one.
-                pairs = zip(starts, shapes, strict=True)
-                self.starts[place] = digest([s for at, s in pairs if is_variable or not at.rebinds])
-                if shapes:
-                    self.add(f"starting value of `{state.name}`", shapes)
+            self._started.add(place)
+            start = starts.get(place) or starts.setdefault(place, Start(state))
+            start.update(names)
+            is_read = not self.effects.used.isdisjoint(state.names)
+            if is_read and state.name not in self.ignore and not is_empty(start.content):
+                make = partial(self._start, start.content)
+                self._part(start, f"starting value of `{state.name}`", state.name, make, True)
 
-    def _setting(self, value: Any) -> object:
-        """The token of a name in a starting value. Other objects may hold much that is unused."""
-        kinds = (int, float, str, list, tuple, dict, FunctionType)
+    def _start(self, content: object) -> object:
         try:
-            return self.token(value) if isinstance(value, kinds) else None
+            return self.token(content)
         except UnhashableError:
-            return None  # the function does not reach it, so the user could not be told to fix it
+            # Such as a session that a direct call has opened. What is beside it still counts.
+            return list(map(self._start, content.items())) if type(content) is dict else None
 
     def _computed(self, function: FunctionType, flow: Flow) -> object:
         lookups = computed_lookups(function, flow, self.ignore)
@@ -272,6 +270,8 @@ class Walk(Encoder):
             hints += [*typing.get_args(hint), *filter(None, [typing.get_origin(hint)])]
             if isinstance(hint, type) and not is_named(hint):
                 classes.append(self.refer(hint))
+            elif hint is Decimal:
+                self._libraries.add("decimal")
         return classes
 
     def _follow_classes(self) -> None:
@@ -306,7 +306,13 @@ def _title(code: FunctionType | type) -> str:
     return code.__qualname__.rpartition("<locals>.")[2]
 
 
-def survey(target: object, ignore: Collection[str] = (), extra: Collection[object] = ()) -> Walk:
+def survey(
+    target: object,
+    ignore: Collection[str] = (),
+    extra: Collection[object] = (),
+    *,
+    with_starts: bool = False,
+) -> Walk:
     """Walk from `target`. What cannot be hashed is listed in `problems`, and not raised."""
     target, effects = plain(target), Effects()
     effects.visit(target)
@@ -319,7 +325,7 @@ def survey(target: object, ignore: Collection[str] = (), extra: Collection[objec
     while True:
         known = len(effects.state)
         walk = Walk(effects, ignore)
-        walk.run(target, extra)
+        walk.run(target, extra, with_starts)
         # State that came to light on the way may have been hashed before that.
         if len(effects.state) == known:
             return walk

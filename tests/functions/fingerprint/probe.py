@@ -9,6 +9,7 @@ from pathlib import Path
 
 from orca_core.functions.fingerprint import fingerprint
 from orca_core.functions.shipping import pack, unpack
+from orca_core.functions.watch import Watch
 
 
 def probe(project, mode):
@@ -18,7 +19,9 @@ def probe(project, mode):
         found = {"digest": fingerprint(function).digest}
         if mode == "pack":
             project.with_suffix(".parcel").write_bytes(pack(function))
+        watch = Watch(function)
         found["result"] = repr(function(1))
+        watch.kept()
         return found | {"after": fingerprint(function).digest}
     finally:
         sys.path.pop(0)

@@ -130,7 +130,10 @@ def test_depends_on_packages_and_values(tmp_path):
     by_name = fingerprint(len, depends_on=["pytest"])
     assert "package pytest" in by_name.parts
     assert by_name == fingerprint(len, depends_on=[pytest])
-    assert fingerprint(len, depends_on=["v1", 2]) != fingerprint(len, depends_on=["v1", 3])
+    assert fingerprint(len, depends_on=[{"v": "a"}]) != fingerprint(len, depends_on=[{"v": "b"}])
+    for misspelt in ("scikit-lern", "calib.h5"):
+        with pytest.raises(FingerprintError, match="neither an installed package nor a file"):
+            fingerprint(len, depends_on=[misspelt])
     with pytest.raises(FingerprintError, match="does not exist"):
         fingerprint(len, depends_on=[tmp_path / "missing"])
 
