@@ -60,6 +60,7 @@ SAVED_AS = {
     "sep line": "sep=;\r\n" + GERMAN,
     "bom": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.encode("utf-16"),
+    "utf-16 with no mark": CLEAN.encode("utf-16-le"),
     "big-endian utf-16": ("\ufeff" + CLEAN).encode("utf-16-be"),
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
@@ -114,6 +115,10 @@ DAYS = [date(2024, 1, 2), date(2024, 3, 25)]
         ("NA|DE", {"types": {"x": pl.String()}}, ["NA", "DE"]),
         ("NA|DE", {"null_values": ["NA"]}, [None, "DE"]),
         ("-999|1", {"null_values": ["-999"]}, [None, 1]),
+        ("-999.0|-999,00|-999.5|-9990", {"null_values": ["-999"]}, [None, None, -999.5, -9990.0]),
+        ("-999|1", {"null_values": ["-999.0"]}, [None, 1]),
+        ("  if x:\n    y\n| z\n", {}, ["  if x:\n    y\n", "z"]),
+        (" a\nb ", {"tag": True}, ["a\nb"]),
         ("Zoe\u0308|a\u00a0b|a\tb", {}, ["Zoe\u0308", "a\u00a0b", "a\tb"]),
         ("1.234|2.345", {}, [1.234, 2.345]),
         ("1,234|1,234,567", {}, [1234, 1234567]),
@@ -203,6 +208,7 @@ def test_cells_become_values(cells, options, values):
         ("1", {"types": {"x": pl.List(pl.Int64)}}, "a cell cannot hold"),
         ("1", {"decimal": ";"}, "decimal= must be"),
         ("25/03/2024", {"date_format": "%Q"}, "date_format="),
+        ("25.03.24", {"date_format": "dd.mm.yy"}, "takes strftime codes"),
         ("1", {"null_values": "NA"}, "takes a list"),
         ("1", {"header_row": 0}, "counts from 1"),
     ],
@@ -229,7 +235,9 @@ def test_doubtful_cells_are_refused(cells, options, message):
         ('Title\nid,t,x\n1,"a\nb",1\n\n2,c,2\n3,d,?\n', "line 7, column 'x'"),
         (CLEAN + "Total,,1234.25,\n", "line 5.*row of totals"),
         (CLEAN.encode("cp1252"), "encoding='cp1252'"),
-        (CLEAN.replace("ë", "e").encode("utf-16-le"), "encoding="),
+        ("字,x\n1,2\n".encode("utf-16-le"), "encoding='utf-16-le'"),
+        ("id,x\na,b\n\nid,x\nc,d\n", "line 4 repeats the header"),
+        ('id,x,y\n1,"1,2",0.5\n', "line 2, column 'x': '1,2' may be a list"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "cannot be unpacked"),
         (zipped(a=CLEAN, b=CLEAN), "must hold one file"),
         (zipped(**{"[Content_Types].xml": ""}), "ExcelSource"),
@@ -270,6 +278,12 @@ def test_headers_keep_their_case_unless_the_program_names_them():
     ]
 
 
+def test_a_row_of_numbers_is_a_header_only_if_that_is_said():
+    with pytest.raises(SourceError, match="line 1 holds only numbers"):
+        read("1,-2.5\n3,4\n", tags=[])
+    assert read("2023,2024\n3,4\n", tags=[], header_row=1).columns == ["2023", "2024"]
+
+
 def test_a_header_alone_gives_no_rows():
     found = read("id,x", types={"x": pl.Date()})
     assert (found.height, found.dtypes) == (0, [pl.String, pl.Date])
@@ -294,7 +308,8 @@ def test_any_text_survives_quoting(rows, separator, line_end):
     buffer = io.StringIO()
     writer = csv.writer(buffer, delimiter=separator, lineterminator=line_end)
     writer.writerows([["id", "x", "y"], *([i, *row] for i, row in enumerate(rows))])
-    expected = [(i, *(cell.strip() or None for cell in row)) for i, row in enumerate(rows)]
+    kept = [[c if "\n" in c.strip() else c.strip() or None for c in row] for row in rows]
+    expected = [(i, *row) for i, row in enumerate(kept)]
     assert read(buffer.getvalue()).rows() == expected
 
 

@@ -53,10 +53,11 @@ def _values(column: Column, declared: pl.DataType | None) -> pl.Series:
     given = notation.null_values
     if given is None and (plain := _plain(column, declared)) is not None:
         return plain
-    written = _without(column.text.str.strip_chars(), ["", *(() if given is None else given)])
+    written = _without(_stripped(column), ["", *(() if given is None else given)])
     if declared == pl.String:
         return written
-    column = replace(column, text=_without(written, MISSING) if given is None else written)
+    text = _without(written, MISSING) if given is None else _without_numbers(written, given)
+    column = replace(column, text=text)
     if (plain := _plain(column, declared)) is not None:
         return plain
     if declared is not None:
@@ -79,6 +80,23 @@ def _values(column: Column, declared: pl.DataType | None) -> pl.Series:
             f"Pass {column.declare('str')} to keep it, or null_values=['NA']",
         )
     return values
+
+
+def _stripped(column: Column) -> pl.Series:
+    """Without outer spaces, but for several lines of data, such as code, where they count."""
+    text = column.text.str.strip_chars()
+    if column.is_tag or not (padded := text.str.len_bytes() < column.text.str.len_bytes()).any():
+        return text
+    return column.text.zip_with(padded & text.str.contains("\n", literal=True), text)
+
+
+def _without_numbers(text: pl.Series, markers: Collection[str]) -> pl.Series:
+    """A marker such as `-999` also stands for `-999.0` and `-999,00`."""
+    whole = [m for marker in markers if re.fullmatch("-?[0-9]+", m := marker.removesuffix(".0"))]
+    if not whole:
+        return text
+    # Three zeros may be thousands.
+    return text.set(text.str.contains(f"^({'|'.join(whole)})([.,](0?0|0000+))?$"), None)
 
 
 def _without(text: pl.Series, markers: Collection[str]) -> pl.Series:

@@ -3,6 +3,7 @@
 import csv
 import gzip
 import io
+import json
 import re
 import zipfile
 import zlib
@@ -55,6 +56,8 @@ def read_csv(
     layout = _find_layout(data, name, names, separator, header_row)
     # A missing column explains more than the ragged rows that a wrong header would cause.
     names.select(layout.header, f"{name}, line {layout.header_line}")
+    if header_row is None:
+        names.refuse_values(layout.header, f"{name}, line {layout.header_line}")
     body = _split_regular(data, layout)
     if body is None:
         body = _split_irregular(data, name, layout)
@@ -95,23 +98,15 @@ def _only_member(archive: zipfile.ZipFile, name: str) -> zipfile.ZipInfo:
 
 def _to_utf8(content: bytes, name: str, encoding: str | None) -> bytes:
     """The text in UTF-8, with no byte-order mark and one kind of line end."""
-    from charset_normalizer import from_bytes
-
-    advice = "Pass the encoding that it was saved in, such as encoding='cp1252'."
     try:
-        # Legacy encodings cannot be told apart, so only these two are tried. Odd text is valid.
-        text = (
-            content.decode(encoding)
-            if encoding
-            else from_bytes(
-                content, steps=1, chunk_size=32, threshold=100, cp_isolation=["utf_8", "utf_16"]
-            ).best()
-        )
-        if text is None:
-            raise SourceError(f"{name} is neither UTF-8 nor UTF-16 text. {advice}")
-        data = str(text).removeprefix("\ufeff").encode()
+        # That tells the Unicode encodings apart. Legacy ones cannot be, so they must be named.
+        text = content.decode(encoding or json.detect_encoding(content))
+        data = text.removeprefix("\ufeff").encode()
     except (UnicodeError, LookupError) as error:
-        raise SourceError(f"{name} cannot be decoded: {error}. {advice}") from error
+        raise SourceError(
+            f"{name} cannot be decoded: {error}. Pass the encoding that it was saved in, such as "
+            "encoding='cp1252'."
+        ) from error
     return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
 
 

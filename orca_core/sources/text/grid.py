@@ -33,6 +33,10 @@ class Notation:
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
             raise SourceError(f"decimal= must be '.' or ',', not {self.decimal!r}.")
+        if self.date_format is not None and "%" not in self.date_format:
+            raise SourceError(
+                f"date_format= takes strftime codes, as in '%d/%m/%Y', not {self.date_format!r}."
+            )
         if isinstance(self.null_values, str):
             raise SourceError(f"null_values= takes a list, such as [{self.null_values!r}].")
 

@@ -1,5 +1,6 @@
 """Find the header among a table's first rows, and match it to the names that the program uses."""
 
+import re
 import unicodedata
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
@@ -72,6 +73,14 @@ class Names:
         if 2 * len(wide) >= len(filled) and not any(c.strip().isdigit() for c in rows[wide[0]]):
             return wide[0]
         return filled[0]
+
+    def refuse_values(self, header: Row, place: str) -> None:
+        """Raise if a header that was only guessed is more likely the first row of values."""
+        if not self.required and all(re.fullmatch("[-+0-9.,eE ]*[0-9] *", c) for c in header if c):
+            raise SourceError(
+                f"{place} holds only numbers. Add a header above it or, if it is one, say so with "
+                "header_row=."
+            )
 
     def select(self, header: Row, place: str) -> dict[str, int]:
         """The name and position of each wanted column, in the file's order."""

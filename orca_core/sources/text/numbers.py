@@ -22,9 +22,10 @@ def plain_numbers(text: pl.Series, *, floats: bool) -> pl.Series | None:
         values = text.cast(pl.Float64, strict=False)
         if (values.abs() >= _EXACT_IN_FLOAT).any():
             return None
-    if values is None or values.count() < text.count() or text.str.contains(_ID).any():
+    if values is None or values.count() < text.count():
         return None
-    return values
+    # An id starts with a sign or a zero, and comparing is ten times as quick as matching.
+    return None if text.filter(text < "1").str.contains(_ID).any() else values
 
 
 def infer_numbers(column: Column) -> pl.Series | None:
@@ -45,6 +46,13 @@ def infer_numbers(column: Column) -> pl.Series | None:
         column.refuse(codes, f"may be a code or a number. Pass {as_text} or {as_float}")
 
     digits = spell_plainly(column)
+    notation = column.grid.notation
+    if notation.separator == "," and not notation.decimal:
+        pairs = text.str.contains("^[0-9]+,[0-9]+$") & digits.str.contains(".", literal=True)
+        if pairs.any() and "." in column.grid.evidence.marks:
+            column.refuse(
+                pairs, f"may be a list, as other numbers have points. Pass {as_text} or {as_float}"
+            )
     column.refuse(
         column.unread(digits),
         "is not a number like the rest of the column. Correct it, list it in null_values=, "

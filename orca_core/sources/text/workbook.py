@@ -70,6 +70,8 @@ def read_workbook(
         return f"{name}, sheet {found.name!r}, row {index + row + 2}"
 
     header, body = [cell or "" for cell in cells.row(index)], cells[index + 1 :]
+    if header_row is None:
+        names.refuse_values(header, place(-1))
     beyond = ~blank_rows(body[:, width(header) :])
     if columns is None and names.are_in(header) and beyond.any():
         raise SourceError(
