@@ -1,6 +1,7 @@
 """Refusing an argument of the wrong kind, before it fails somewhere that says nothing of it."""
 
-from collections.abc import Mapping
+import os
+from collections.abc import Iterable, Mapping
 
 from orca_core.engine.report import RunReport
 from orca_core.errors import InputValidationError
@@ -17,6 +18,16 @@ _EXPECTED: dict[str, tuple[type | tuple[type, ...], str]] = {
     "equivalence": (Mapping, "measures by label, such as {'fit': math.isclose}"),
     "config": (PipelineConfig, "an orca.PipelineConfig"),
     "partition": (Partition, "an orca.Partition(tag, key)"),
+    "path": ((str, os.PathLike), "one path or URL"),
+    "pattern": (str, "text, such as '{subject}/*.wav'"),
+    "name": (str, "a name"),
+    "source_id": (str, "a name"),
+    "tag_columns": (Iterable, "column names"),
+    "columns": (Iterable, "column names"),
+    "schema": (Mapping, "types by column, such as {'id': str}"),
+    "version": (int, "a whole number"),
+    "header_row": (int, "a whole number"),
+    "storage_options": (Mapping, "settings by name, such as {'AWS_REGION': 'eu-west-1'}"),
 }
 
 

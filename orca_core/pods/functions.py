@@ -96,7 +96,9 @@ class FunctionPod(Pod):
         **settings: Any,
     ) -> FunctionPodStream:
         """The results, as a lazy stream. `params` binds parameters to constants."""
-        if len(streams) != 1:
+        if not streams:
+            raise InputValidationError("A pod takes its streams by position: `.pod(stream)`.")
+        if len(streams) > 1:
             streams = ((self.multi_stream_handler or Join())(*streams),)
         function, cached = as_python(self._plain), self.data_function
         if executor:
@@ -153,6 +155,9 @@ class PodFunction(Generic[P, R]):
         pod = copy.copy(self.pod)
         pod.data_function = method = as_python(pod.data_function).bound_to(instance)
         return PodFunction(method.function, pod)
+
+    def __repr__(self) -> str:
+        return f"PodFunction({self.pod._plain!r})"
 
 
 @overload

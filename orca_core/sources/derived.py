@@ -27,13 +27,18 @@ class DerivedSource(Stream):
         store: Store | Location | None = None,
     ) -> None:
         slot, place = None, None if store is None else as_store(store).place
-        if isinstance(origin, Stream):
-            slot, names = origin._slot, (origin._slot.node.pipeline, origin.label)
-            place = (
-                slot.tracker.store.place if isinstance(slot.tracker, PersistentTracker) else None
-            )
-        else:
-            names = origin
+        match origin:
+            case Stream():
+                slot, names = origin._slot, (origin._slot.node.pipeline, origin.label)
+                home = slot.tracker
+                place = home.store.place if isinstance(home, PersistentTracker) else None
+            case (str(), str()):
+                names = origin[0], origin[1]
+            case _:
+                raise InputValidationError(
+                    "DerivedSource takes a stream, or two names such as ('lab', 'scores'), not "
+                    f"{type(origin).__name__}."
+                )
         source_id = source_id or f"{names[1]}_source"
         node = DerivedNode(label=label or "", source_id=source_id, origin=names, place=place)
         super().__init__(TRACKER_MANAGER.declare(Slot(node, origin=slot)))

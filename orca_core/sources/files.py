@@ -1,6 +1,8 @@
 """A source of the files or folders that match a pattern."""
 
 import os
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Any, Unpack
@@ -8,7 +10,8 @@ from typing import Any, Unpack
 import polars as pl
 from xxhash import xxh3_128_hexdigest
 
-from orca_core.errors import SourceError
+from orca_core.audit.arguments import check
+from orca_core.errors import InputValidationError, SourceError
 from orca_core.model import locations
 from orca_core.model.digests import digest_at, folder_digest
 from orca_core.model.file_columns import file_structs
@@ -17,7 +20,10 @@ from orca_core.model.frame import Column, Frame
 from orca_core.model.protocols import Pinned
 from orca_core.model.types import type_of
 from orca_core.sources.patterns import Pattern
-from orca_core.sources.root import RootSource, SourceOptions, TableReader, reader_fields
+from orca_core.sources.root import RootSource, SourceOptions, TableReader, place_of, reader_fields
+
+_EVERYTHING = "**/*"
+_VISIBLE = Pattern(_EVERYTHING)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,10 +46,11 @@ class _FileReader(TableReader):
                 for name in sorted(filter(pattern.match, stamps))
             }
         )
-        if stamps and not digests:
+        if not digests and (others := sorted(filter(_VISIBLE.match, locations.walk(self.root)))):
             raise SourceError(
                 f"Nothing in {self.root} matches {self.pattern!r}. It holds files such as "
-                f"{sorted(stamps)[:3]}. A pattern for folders ends in '/'."
+                f"{others[:3]}. `*` matches within a name, `**/` any folders, and a pattern for "
+                "folders ends in '/'."
             )
         version = xxh3_128_hexdigest(os.fsencode("\0".join([*digests, *digests.values()])))
         return Pinned(lambda: version, lambda _: self._frame(pattern, digests, folders))
@@ -93,12 +100,23 @@ class FileSource(RootSource):
     def __init__(
         self,
         root: locations.Location,
-        pattern: str = "**/*",
+        pattern: str = _EVERYTHING,
         *,
         column: str = "file",
+        storage_options: Mapping[str, str] | None = None,
         **options: Unpack[SourceOptions],
     ) -> None:
-        root = locations.normalise(root)
+        check(pattern=pattern, column=column)
+        root, pattern = place_of(root, storage_options).url, pattern.removeprefix("./")
+        if pattern == _EVERYTHING and re.search(r"\*|\{.*\}", root) and not os.path.isdir(root):
+            raise InputValidationError(
+                f"{root} is no folder. Give the pattern apart: FileSource('data', '{{id}}/*.wav')."
+            )
         tags = list(Pattern(pattern).types) or ["name"]
+        if column in tags:
+            raise InputValidationError(
+                f"{column!r} would be both a tag and the column of files. Rename the field in "
+                f"{pattern!r}, or pass another column=."
+            )
         fields = reader_fields(self, tags, PurePosixPath(root).name, options)
         super().__init__(_FileReader(root=root, pattern=pattern, column=column, **fields), options)

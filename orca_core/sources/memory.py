@@ -7,6 +7,8 @@ from typing import Any, Unpack
 
 import pyarrow as pa
 
+from orca_core.audit.arguments import check
+from orca_core.errors import InputValidationError
 from orca_core.graph.nodes import SourceNode
 from orca_core.graph.slots import Slot
 from orca_core.hashing.columns import digest_rows, sum_hashes
@@ -90,6 +92,14 @@ class ListSource(DataFrameSource):
         tag_function: Callable[[Any, int], Mapping[str, Any]] | None = None,
         **options: Unpack[SourceOptions],
     ) -> None:
+        # A set's order, and so each value's tag, would differ from one process to the next.
+        if isinstance(values, str | bytes | dict | set | frozenset) or not isinstance(
+            values, Iterable
+        ):
+            raise InputValidationError(
+                f"ListSource takes a list of values first, not {type(values).__name__}."
+            )
+        check(name=name)
         values = list(values)
         tags = [tag_function(value, at) for at, value in enumerate(values)] if tag_function else []
         names = list(dict.fromkeys(key for row in tags for key in row))

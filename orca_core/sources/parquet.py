@@ -25,7 +25,7 @@ from orca_core.model.tables import columns_of
 from orca_core.operators.alignment import stacked, unified
 from orca_core.operators.kernel import Names
 from orca_core.sources.patterns import Pattern
-from orca_core.sources.root import RootSource, SourceOptions, TableReader, reader_fields
+from orca_core.sources.root import RootSource, SourceOptions, TableReader, place_of, reader_fields
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -94,10 +94,15 @@ class ParquetSource(RootSource):
     """
 
     def __init__(
-        self, path: locations.Location, tag_columns: Names = (), **options: Unpack[SourceOptions]
+        self,
+        path: locations.Location,
+        tag_columns: Names = (),
+        *,
+        storage_options: Mapping[str, str] | None = None,
+        **options: Unpack[SourceOptions],
     ) -> None:
-        path = locations.normalise(path)
-        stem = PurePosixPath(_split_glob(path)[0]).stem
+        path = place_of(path, None).url
+        stem = PurePosixPath(place_of(_split_glob(path)[0], storage_options).url).stem
         super().__init__(
             _ParquetReader(path=path, **reader_fields(self, tag_columns, stem, options)), options
         )

@@ -37,6 +37,11 @@ class Pattern:
                 parts.append(f"(?P=f{list(self.types).index(name)})")
             elif name is not None:
                 kind = kind or "str"
+                if "," in name:
+                    raise InputValidationError(
+                        f"In the pattern {text!r}, braces name a tag, and list no alternatives. "
+                        "Capture that part, as in '*.{suffix}', and filter by it."
+                    )
                 if not name or kind not in _FIELDS:
                     raise InputValidationError(
                         f"In the pattern {text!r}, write each field as {{name}} or {{name:type}}. "

@@ -43,3 +43,6 @@ class SourceRegistry(Mapping[str, Source]):
 
     def __len__(self) -> int:
         return len(self._sources)
+
+    def __repr__(self) -> str:
+        return f"SourceRegistry({list(self)})"

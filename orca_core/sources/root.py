@@ -6,12 +6,14 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypedDict
 
+from orca_core.audit.arguments import check
 from orca_core.errors import InputValidationError, choices
 from orca_core.functions.config import require_count
 from orca_core.graph.nodes import SourceNode
 from orca_core.graph.slots import Slot
 from orca_core.graph.tracker import TRACKER_MANAGER
 from orca_core.model.frame import Column, Frame
+from orca_core.model.locations import Location, Place, normalise
 from orca_core.model.protocols import Pinned
 from orca_core.model.records import source_frame
 from orca_core.model.tables import columns_of
@@ -91,6 +93,12 @@ class TableReader(ABC):
         )
 
 
+def place_of(path: Location, storage_options: Mapping[str, str] | None) -> Place:
+    """Where a source is. The options then hold for every file below it."""
+    check(path=path, storage_options=storage_options)
+    return Place(normalise(path), dict(storage_options or {}))
+
+
 def reader_fields(
     source: object, tag_columns: Names, default_id: str, options: SourceOptions
 ) -> dict[str, Any]:
@@ -102,10 +110,12 @@ def reader_fields(
             f"{type(source).__name__} has no option {min(unknown)!r}. {known}"
         )
     columns = options.get("columns")
+    check(tag_columns=tag_columns, columns=columns, schema=options.get("schema"))
+    check(source_id=options.get("source_id"), label=options.get("label"))
     return {
         "kind": type(source).__name__,
         "source_id": options.get("source_id") or default_id,
-        "tag_columns": as_names(tag_columns),
+        "tag_columns": () if tag_columns is None else as_names(tag_columns),
         "record_id_column": options.get("record_id_column"),
         "schema": {name: type_of(given) for name, given in (options.get("schema") or {}).items()},
         "columns": None if columns is None else as_names(columns),

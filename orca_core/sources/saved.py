@@ -7,13 +7,15 @@ from typing import Any, Unpack
 
 import polars as pl
 
+from orca_core.audit.arguments import check
 from orca_core.model import locations
 from orca_core.model.digests import require_unchanged, version_of
 from orca_core.model.frame import Frame
 from orca_core.model.protocols import Pinned
+from orca_core.model.selection import listed
 from orca_core.model.types import Type
-from orca_core.operators.kernel import Names, as_names
-from orca_core.sources.root import RootSource, SourceOptions, TableReader, reader_fields
+from orca_core.operators.kernel import Names
+from orca_core.sources.root import RootSource, SourceOptions, TableReader, place_of, reader_fields
 from orca_core.sources.text import read_csv, read_workbook
 
 _PACKED = (".gz", ".zip")
@@ -68,10 +70,12 @@ class CSVSource(RootSource):
         encoding: str | None = None,
         decimal: str | None = None,
         date_format: str | None = None,
-        null_values: Collection[str] | None = None,
+        null_values: Collection[str | float] | None = None,
         header_row: int | None = None,
+        storage_options: Mapping[str, str] | None = None,
         **options: Unpack[SourceOptions],
     ) -> None:
+        path = place_of(path, storage_options).url
         dialect = {"separator": separator, "encoding": encoding}
         dialect |= _cell_options(decimal, date_format, null_values, header_row)
         super().__init__(_reader(self, path, tag_columns, read_csv, dialect, options), options)
@@ -88,10 +92,12 @@ class ExcelSource(RootSource):
         sheet: str | int | None = None,
         decimal: str | None = None,
         date_format: str | None = None,
-        null_values: Collection[str] | None = None,
+        null_values: Collection[str | float] | None = None,
         header_row: int | None = None,
+        storage_options: Mapping[str, str] | None = None,
         **options: Unpack[SourceOptions],
     ) -> None:
+        path = place_of(path, storage_options).url
         dialect = {"sheet": sheet} | _cell_options(decimal, date_format, null_values, header_row)
         super().__init__(_reader(self, path, tag_columns, read_workbook, dialect, options), options)
 
@@ -99,10 +105,11 @@ class ExcelSource(RootSource):
 def _cell_options(
     decimal: str | None,
     date_format: str | None,
-    nulls: Collection[str] | None,
+    nulls: Collection[str | float] | None,
     header_row: int | None,
 ) -> dict[str, Any]:
-    null_values = None if nulls is None else as_names(nulls)
+    check(header_row=header_row)
+    null_values = None if nulls is None else tuple(sorted(map(str, listed(nulls))))
     return {
         "decimal": decimal,
         "date_format": date_format,
@@ -113,13 +120,12 @@ def _cell_options(
 
 def _reader(
     source: object,
-    path: locations.Location,
+    path: str,
     tag_columns: Names,
     parse: Callable[..., pl.DataFrame],
     dialect: Mapping[str, Any],
     options: SourceOptions,
 ) -> _SavedReader:
-    path = locations.normalise(path)
     name = PurePosixPath(path)
     stem = (name.with_suffix("") if name.suffix in _PACKED else name).stem
     stem += f".{dialect['sheet']}" if dialect.get("sheet") is not None else ""

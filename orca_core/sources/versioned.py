@@ -1,6 +1,7 @@
 """Sources that state their own versions: Delta tables, and a store's named datasets."""
 
 import os
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
@@ -8,6 +9,7 @@ from typing import Unpack
 
 import polars as pl
 
+from orca_core.audit.arguments import check
 from orca_core.errors import NotFoundError, SourceError
 from orca_core.graph.nodes import Node, SourceNode
 from orca_core.hashing.values import hex_of
@@ -17,7 +19,7 @@ from orca_core.model.frame import Frame
 from orca_core.model.protocols import Pinned
 from orca_core.model.selection import Partition
 from orca_core.operators.kernel import Names
-from orca_core.sources.root import RootSource, SourceOptions, TableReader, reader_fields
+from orca_core.sources.root import RootSource, SourceOptions, TableReader, place_of, reader_fields
 from orca_core.store import datasets
 from orca_core.store.store import Store, as_store
 
@@ -71,10 +73,11 @@ class DeltaTableSource(RootSource):
         tag_columns: Names = (),
         *,
         version: int | None = None,
-        storage_options: dict[str, str] | None = None,
+        storage_options: Mapping[str, str] | None = None,
         **options: Unpack[SourceOptions],
     ) -> None:
-        place = locations.Place(locations.normalise(path), storage_options or {})
+        check(version=version)
+        place = place_of(path, storage_options)
         fields = reader_fields(self, tag_columns, PurePosixPath(place.url).stem, options)
         super().__init__(_DeltaReader(place=place, version=version, **fields), options)
 
@@ -116,6 +119,7 @@ class DatasetSource(RootSource):
         tag_columns: Names = (),
         **options: Unpack[SourceOptions],
     ) -> None:
+        check(name=name)
         fields = reader_fields(self, tag_columns, name, options)
         given = None if store is None else as_store(store)
         super().__init__(_DatasetReader(store=given, name=name, **fields), options)

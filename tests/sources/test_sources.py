@@ -181,6 +181,18 @@ def test_a_csv_header_takes_the_spelling_that_the_pipeline_uses():
     assert source.source_id == "t"
 
 
+@pytest.mark.parametrize("markers", [-999, "-999", [-999.0, "?"]])
+def test_a_missing_value_may_be_given_as_a_number(markers):
+    Path("t.csv").write_text("k,x\n1,-999\n2,5\n")
+    assert orca.CSVSource("t.csv", "k", null_values=markers).column("x") == [None, 5]
+
+
+@pytest.mark.parametrize("columns", [{"k": [1, 2], "x": "ab"}, {"k": 1}, {"a": {"x": 1}}])
+def test_a_column_that_is_no_list_is_refused(columns):
+    with pytest.raises(orca.InputValidationError, match="takes a list of values"):
+        orca.DictSource(columns)
+
+
 def test_memory_sources():
     frame = pd.DataFrame({"k": ["a", "b"], "x": [1.0, None]}).set_index("k")
     assert orca.DataFrameSource(frame, "k").to_polars().rows() == [("a", 1.0), ("b", None)]
@@ -228,3 +240,34 @@ def test_file_patterns():
         orca.FileSource("d", "*.mp3").to_polars()
     with pytest.raises(orca.InputValidationError, match="Did you mean 'int'"):
         orca.FileSource("d", "{n:in}")
+    assert orca.FileSource("d", "./*.txt").column("name") == ["notes.txt"]
+
+
+def test_a_pattern_that_is_too_shallow_is_refused_and_hidden_files_are_none():
+    Path("d/a").mkdir(parents=True)
+    Path("d/.gitkeep").touch()
+    assert orca.FileSource("d", "*.wav").column("name") == []
+    Path("d/.gitkeep").rename("d/a/1.wav")
+    with pytest.raises(orca.SourceError, match=r"such as \['a/1.wav'\]"):
+        orca.FileSource("d", "*.wav").to_polars()
+
+
+@pytest.mark.parametrize(
+    ("message", "declare"),
+    [
+        ("no alternatives", lambda: orca.FileSource("d", "*.{png,jpg}")),
+        ("both a tag and the column", lambda: orca.FileSource("d", "{file}.png")),
+        ("pattern apart", lambda: orca.FileSource("d/{id}.png")),
+        ("`pattern` takes", lambda: orca.FileSource("d", Path("*.png"))),
+        ("list of values first, not str", lambda: orca.ListSource("x", [1, 2])),
+        ("list of values first, not set", lambda: orca.ListSource({"a", "b"})),
+        ("two names", lambda: orca.DerivedSource("ab")),
+        ("`path` takes", lambda: orca.CSVSource(["a.csv", "b.csv"])),
+        ("`tag_columns` takes", lambda: orca.CSVSource("a.csv", 0)),
+        ("`schema` takes", lambda: orca.ParquetSource("a", schema=[int])),
+        ("`version` takes", lambda: orca.DeltaTableSource("a", version="1")),
+    ],
+)
+def test_a_slip_in_a_declaration_is_named(message, declare):
+    with pytest.raises(orca.InputValidationError, match=message):
+        declare()
