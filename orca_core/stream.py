@@ -121,7 +121,7 @@ class Stream(Shortcuts, DataContextMixin):
 
     def content_hash(self) -> ContentHash:
         """The hash of the code and the sources' rows behind this stream. It calls no function."""
-        evaluation, node = self._prepared(RunOptions(dry=True), origins=True)
+        evaluation, node = self._prepared(RunOptions(dry=True))
         return ContentHash(VALUE_METHOD, bytes.fromhex(content_hashes(evaluation)[node]))
 
     def identity_structure(self) -> tuple[Any, ...]:
@@ -190,9 +190,7 @@ class Stream(Shortcuts, DataContextMixin):
             for layout in ([] if layout is None else [layout])
             for name, column in layout.columns.items()
         ]
-        notes = (
-            [] if rows else ["The columns are not known until a source is read: output_schema()"]
-        )
+        notes = [] if rows else ["output_schema() finds its columns, and to_polars() its rows."]
         return (
             f"{type(self).__name__} {self.label!r}{within}",
             ["column", "role", "type"],

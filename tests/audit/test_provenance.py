@@ -78,6 +78,18 @@ def test_a_published_snapshot_agrees_with_its_stream(lab):
     assert scores.column_lineage()["score"] == [(kept, "x"), (kept, "gain")]
 
 
+@pytest.mark.parametrize("store", [None, "elsewhere"])
+@pytest.mark.parametrize("by_name", [False, True])
+def test_a_derived_source_has_the_content_hash_of_what_its_origin_published(lab, store, by_name):
+    lab().run()
+    origin, edited = lab().totals.content_hash(), lab([9.0])
+    with orca.Pipeline("report", store) as report:
+        orca.DerivedSource(("lab", "totals") if by_name else edited.totals, store=edited.store)
+    report.run()
+    assert report.totals_source.content_hash() == origin
+    assert report.published("totals_source").content_hash == origin
+
+
 def test_provenance_is_drawn_without_operators_and_a_pipeline_with_them(lab):
     pipeline = lab()
     pipeline.run()
