@@ -173,7 +173,9 @@ class Causes:
         """What sort of node each input is, which tells that one was put in or taken out."""
         inputs = map(self._replay.snapshot, self._lineage.parts(snapshot)[-1].inputs)
         parts = (self._lineage.parts(each)[-1] for each in inputs)
-        return sorted(part.detail.get("operator", part.kind) for part in parts)
+        return sorted(
+            part.detail.get("operator") or part.detail.get("name", part.kind) for part in parts
+        )
 
     def _sources(self, snapshot: Snapshot) -> list[str]:
         return sorted(record["scope"] for record in snapshot.layout["records"])

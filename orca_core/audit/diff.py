@@ -9,7 +9,7 @@ import polars as pl
 from orca_core.audit.causes import Causes
 from orca_core.audit.cells import Cells
 from orca_core.audit.changes import Change, changes
-from orca_core.audit.lineage import Lineage, made_columns
+from orca_core.audit.lineage import Lineage, made_columns, name_of
 from orca_core.audit.text import spelled, tag_text
 from orca_core.errors import NotFoundError, choices
 from orca_core.model.display import Table, Tabular, printable
@@ -39,7 +39,7 @@ class Diff(Tabular):
         before: Mapping[str, Snapshot],
         after: Mapping[str, Snapshot],
     ) -> None:
-        self.runs = runs
+        self.runs, before = runs, _relabelled(lineage, before, after)
         self.nodes: dict[str, NodeDiff] = {}
         """The nodes that both runs have rows of."""
         self._unpaired = {label: runs[label in after] for label in sorted(before.keys() ^ after)}
@@ -101,6 +101,30 @@ class Diff(Tabular):
         notes += [f"{label}: only in run {run}" for label, run in self._unpaired.items()]
         title = f"From run {self.runs[0]} to run {self.runs[1]}"
         return title, ["node", "added", "removed", "changed"], rows, notes
+
+
+def _relabelled(
+    lineage: Lineage, before: Mapping[str, Snapshot], after: Mapping[str, Snapshot]
+) -> dict[str, Snapshot]:
+    """`before`, in which a node has the label of the one that took its place among some inputs."""
+
+    def lone_inputs(
+        label: str, own: Mapping[str, Snapshot], other: Mapping[str, Snapshot]
+    ) -> list[tuple[str, str, str]]:
+        inputs = set(lineage.parts(own[label])[-1].inputs)
+        return sorted(
+            (last.kind, name_of(last), name)
+            for name in own.keys() - other.keys()
+            if not inputs.isdisjoint([own[name].id, (last := lineage.parts(own[name])[-1]).id])
+        )
+
+    found = dict(before)
+    for label in filter(found.__contains__, reversed(list(after))):
+        olds, news = lone_inputs(label, found, after), lone_inputs(label, after, found)
+        for old, new in zip(olds, news, strict=False):
+            if old[:2] == new[:2] or old[0] == new[0] == "function":
+                found[new[2]] = found.pop(old[2])
+    return found
 
 
 def _rows(frame: Frame, rows: pl.Series | None, limit: int | None) -> Frame | None:

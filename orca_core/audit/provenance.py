@@ -190,15 +190,16 @@ def _newest_first(
 
 def _publications(store: Store) -> list[tuple[str, str, str]]:
     """Each pipeline, label and snapshot, oldest first. Heads outlive the records of their runs."""
+    heads = list(store.catalog.heads())
+    # A run that brought another pipeline's node up to date records it as "pipeline/label".
+    foreign = {f"{head.pipeline}/{head.label}": (head.pipeline, head.label) for head in heads}
     earlier = [
-        (run.pipeline, label, node["snapshot"])
+        (*foreign.get(label, (run.pipeline, label)), node["snapshot"])
         for run in store.runs()
         for label, node in run.nodes.items()
         if node["snapshot"]
     ]
-    return earlier + [
-        (h.pipeline, h.label, h.snapshot) for h in store.catalog.heads() if h.snapshot
-    ]
+    return earlier + [(head.pipeline, head.label, head.snapshot) for head in heads if head.snapshot]
 
 
 def _scope(run: RunRecord) -> str:

@@ -174,3 +174,51 @@ def test_a_look_at_a_node_leaves_runs_that_can_be_compared(lab):
     edited.scores.filter(where={"trial": 0}).to_polars()
     assert edited.diff().nodes["scores"] == orca.NodeDiff(changed=1)
     assert edited.store.check().ok
+
+
+def test_causes_are_found_in_an_origin_that_a_third_pipeline_also_runs(lab):
+    def report(origin, name, link):
+        with orca.Pipeline(name) as pipeline:
+            link(origin.totals).select_data_columns("total", label="shown")
+        pipeline.run()
+        return pipeline
+
+    first = lab([1.0])
+    report(first, "direct", lambda totals: totals)
+    report(first, "report", orca.DerivedSource)
+    (second := lab([5.0])).run()
+    diff = report(second, "report", orca.DerivedSource).diff()
+    assert listed(diff, "shown")[0][-1] == ["samples::subject=0,trial=0::x changed"]
+    assert "lab/scores[" in str(orca.Provenance("report").trace("shown", run=diff.runs[0]))
+
+
+@orca.function_pod(output_keys="x")
+def halve(x: float) -> float:
+    return x / 2
+
+
+@orca.function_pod(output_keys="x")
+def negate(x: float) -> float:
+    return -x
+
+
+def chain(x, *pods, label="s"):
+    with orca.Pipeline("p") as pipeline:
+        stream = orca.DictSource([{"k": 0, "x": x}], "k", source_id="s", label=label)
+        for pod in pods:
+            stream = pod.pod(stream)
+        halve.pod(stream, label="out")
+    return pipeline
+
+
+def test_nodes_with_new_labels_are_paired_by_their_place():
+    diff = diff_of(chain(1.0), chain(2.0, label="renamed"))
+    assert listed(diff, "out")[0][-1] == ["s::k=0::x changed"]
+    assert diff.nodes["renamed"] == orca.NodeDiff(changed=1)
+    causes = listed(diff_of(chain(1.0, halve), chain(1.0, negate)), "out")[0][-1]
+    assert all(cause.startswith("negate(): ") for cause in causes)
+
+
+def test_a_function_put_between_two_others_is_not_taken_for_chance():
+    diff = diff_of(chain(1.0, halve), chain(1.0, halve, negate))
+    assert listed(diff, "out")[0][-1] == ["the inputs of `out` were rewired"]
