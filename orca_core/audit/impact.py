@@ -34,6 +34,7 @@ class Impact(Tabular):
         self.rows = int(matches(self._cells.frame(snapshot.id), where).sum())
         """How many rows were followed."""
         self._notes = [] if self.rows else unmatched(self._cells.frame(snapshot.id), where)
+        self._followed = {place for each in starts for place in lineage.chosen(each, column)}
         seeds = [
             self._cells.held(
                 [(each.id, name) for name in columns or names(each)],
@@ -54,6 +55,20 @@ class Impact(Tabular):
     def counts(self) -> dict[tuple[str, str], int]:
         """For each pipeline and node downstream, how many of its rows are affected."""
         return {address: rows["row"].n_unique() for address, (_, rows) in self._found.items()}
+
+    @property
+    def deciding(self) -> dict[tuple[str, str], list[str]]:
+        """The pipelines and nodes in which the columns decide which rows meet, with those columns.
+
+        An edit to one can change rows there and below that are not counted as affected.
+        """
+        lineage, found = self._lineage, {}
+        for address, (snapshot, _) in self._found.items():
+            parts = (part for part in lineage.parts(snapshot) if part.kind != "derived")
+            read = lineage.closure(place for part in parts for place in lineage.reads(part))
+            if columns := sorted({name for _, name in self._followed.intersection(read)}):
+                found[address] = columns
+        return found
 
     def to_polars(self) -> pl.DataFrame:
         """Each affected row: its `pipeline`, `node` and `tags`, and the affected `columns`."""
@@ -93,7 +108,12 @@ class Impact(Tabular):
             for address, (each, found) in self._found.items()
         ]
         title = f"Impact of {counted(self.rows, 'row')} of {self.label!r}"
-        return title, ["pipeline", "node", "affected", "of", "columns"], rows, self._notes
+        notes = self._notes or [
+            f"{label}: which rows it has also rests on {', '.join(columns)}, so an edit there can "
+            "change more rows, here and below"
+            for (_, label), columns in self.deciding.items()
+        ]
+        return title, ["pipeline", "node", "affected", "of", "columns"], rows, notes
 
 
 def _versions(lineage: Lineage, start: Snapshot, others: list[Snapshot]) -> Iterator[Snapshot]:

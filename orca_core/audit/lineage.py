@@ -82,7 +82,7 @@ class Lineage:
 
     def deciding(self, snapshot: Snapshot) -> list[tuple[str, str]]:
         """The source ids and columns that decide which rows a snapshot has, or their order."""
-        read = [place for each in self.upstream(snapshot.id) for place in self._reads(each)]
+        read = [place for each in self.upstream(snapshot.id) for place in self.reads(each)]
         found = ((self.replay.snapshot(each), name) for each, name in self.closure(read))
         return list(dict.fromkeys((name_of(s), name) for s, name in found if s.kind == "source"))
 
@@ -100,7 +100,7 @@ class Lineage:
     def _behind(self, place: Place) -> list[Place]:
         return self.parents(place[0])[place[1]]
 
-    def _reads(self, snapshot: Snapshot) -> list[Place]:
+    def reads(self, snapshot: Snapshot) -> list[Place]:
         """The columns whose values decide which rows this one snapshot has, or their order."""
         if snapshot.kind in ("source", "derived"):
             identifying = [name for name, _ in snapshot.layout["records"][0]["fields"]]

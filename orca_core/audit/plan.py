@@ -19,6 +19,7 @@ from orca_core.store.snapshots import Snapshot
 
 _PENDING = Snapshot("pending", "operator", 0, "", "", {})
 """Stands for a snapshot that only a run can make."""
+_UNBOUNDED = "nothing bounds its rows, or the calls below it, until its input has been computed"
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ class Plan(ByLabel[NodePlan]):
             rows.append([label, node.kind, size, *work, "; ".join(node.reasons)])
         notes = [f"{label}: {note}" for label, node in self.nodes.items() for note in node.notes]
         if not all(node.exact and node.exact_rows for node in self.nodes.values()):
-            notes.append("≤ and ? mark what depends on results that have yet to be computed.")
+            notes.append("≤ is an upper bound, and ? has none: they rest on calls yet to be made.")
         return "", ["node", "kind", "rows", "compute", "reuse", "seconds", "why"], rows, notes
 
 
@@ -107,7 +108,9 @@ class _Planner:
             forecast = through_operator(step, known)
         edited = previous and previous.detail.get("identity", "") != step.resolved.identity
         own = [f"operator `{node.label}` changed"] if edited else []
-        return self._pending(node, forecast, causes.combined(own, inputs, previous))
+        found = self._pending(node, forecast, causes.combined(own, inputs, previous))
+        unbounded = forecast is None and len(known) == len(given)
+        return replace(found, notes=[_UNBOUNDED] if unbounded else [])
 
     def _function(self, step: FunctionStep, parent: Settled, settled: bool) -> NodePlan:
         node, code = step.resolved.node, step.resolved.code.hash
@@ -117,7 +120,7 @@ class _Planner:
         if (given := self._rows(step.resolved.inputs[0].node)) is None:
             self._unforeseen.add(code)
             return replace(
-                self._pending(node, None, step.causes(parent)),
+                self._pending(node, None, self._why(step, parent)),
                 to_compute=None,
                 exact=False,
                 seconds=None,
@@ -125,25 +128,36 @@ class _Planner:
         unknown = given.unknown(step.resolved.binding.columns())
         frame = given.frame.filter(~unknown)
         arguments, misses = step.request(frame)
-        if settled and not len(misses) and not arguments.rejected:
-            return _all_reused(self._evaluation.settle(node).report)
+        refusals = Counter(arguments.rejected.values())
+        notes = [f"{counted(n, 'row')} will fail: {why}" for why, n in refusals.most_common(3)]
+        if settled and not len(misses) and (not refusals or node.config.on_error == "skip"):
+            found = _all_reused(self._evaluation.settle(node).report)
+            return replace(found, notes=notes or found.notes)
         keys = arguments.keys.gather(misses)
         claimed = self._claimed.get(code, keys.clear())
         self._claimed[code] = pl.concat([claimed, keys])
         fresh = int((~keys.is_in(claimed.implode())).sum())
-        calls, refusals = fresh + int(unknown.sum()), Counter(arguments.rejected.values())
+        calls = fresh + int(unknown.sum())
         exact = given.exact and not unknown.any() and not (fresh and code in self._unforeseen)
         if unknown.any():
             self._unforeseen.add(code)
         forecast = with_unknown_outputs(step, given, unknown, frame, arguments)
         return replace(
-            self._pending(node, forecast, step.causes(parent)),
+            self._pending(node, forecast, self._why(step, parent)),
             to_compute=calls,
             to_reuse=len(given.frame) - calls - refusals.total(),
             exact=exact,
             seconds=calls * step.cache.seconds_per_call or (None if calls else 0.0),
-            notes=[f"{counted(n, 'row')} will fail: {why}" for why, n in refusals.most_common(3)],
+            notes=notes,
         )
+
+    def _why(self, step: FunctionStep, parent: Settled) -> list[str]:
+        """A node whose rows failed has published nothing new, so its causes do not show that."""
+        why, run = step.causes(parent), self._run
+        address = run.address(step.resolved.node)
+        if not (run.store and address and run.store.catalog.head(address, "failures")):
+            return why
+        return list(dict.fromkeys([*(why if step.previous else []), "rows failed last time"]))
 
     def _rows(self, node: Node) -> Forecast | None:
         if node in self._forecasts:
@@ -160,6 +174,5 @@ class _Planner:
 
 
 def _all_reused(report: NodeReport) -> NodePlan:
-    return NodePlan(
-        report.kind, report.rows, to_reuse=report.rows, reasons=report.reasons, notes=report.notes
-    )
+    rows = report.rows - report.failed
+    return NodePlan(report.kind, rows, to_reuse=rows, reasons=report.reasons, notes=report.notes)

@@ -36,3 +36,15 @@ def test_it_reaches_pipelines_that_declare_the_same_source_but_not_a_namesake():
             orca.DictSource([{"i": 0, "x": x}], ["i"], source_id="s").batch()
         pipeline.run()
     assert orca.Provenance("one").impact("s").counts == {("one", "batch"): 1, ("same", "batch"): 1}
+
+
+def test_it_says_where_a_column_only_decides_which_rows_meet():
+    with orca.Pipeline("p") as pipeline:
+        mice = orca.DictSource([{"id": 1, "kind": "a", "mass": 2}], "id", source_id="mice")
+        mice.data_as_tags("kind").group_by("kind", label="groups")
+    pipeline.run()
+    impact = pipeline.impact("mice", column="kind")
+    assert impact.counts["p", "groups"] == 0
+    assert impact.deciding == {("p", "data_as_tags"): ["kind"]}
+    assert "data_as_tags: which rows it has also rests on kind" in str(impact)
+    assert not pipeline.impact("mice", column="mass").deciding

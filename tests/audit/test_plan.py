@@ -1,3 +1,4 @@
+from contextlib import suppress
 from pathlib import Path
 
 import polars as pl
@@ -85,6 +86,46 @@ def test_nothing_bounds_the_rows_of_lists_that_are_yet_to_be_made():
         None,
         None,
     )
+    assert "explode: nothing bounds its rows" in str(plan) and not plan["negate"].notes
+
+
+def test_rows_that_failed_are_a_reason_also_after_a_first_run():
+    @orca.function_pod
+    def invert(x: int) -> float:
+        return 1 / x
+
+    def reasons_after_failing(*xs):
+        with orca.Pipeline("p") as pipeline:
+            invert.pod(numbers(*xs))
+        with suppress(orca.RowsFailedError):
+            pipeline.run()
+        return pipeline.plan()["invert"].reasons
+
+    assert reasons_after_failing(1, 0) == ["rows failed last time"]
+    assert not reasons_after_failing(1, 2)
+    assert reasons_after_failing(1, 0) == ["1 row of `s` changed", "rows failed last time"]
+
+
+def test_a_plan_leaves_the_stored_errors_alone():
+    def build(*xs):
+        with orca.Pipeline("p") as pipeline:
+            double.pod(numbers(*xs))
+        return pipeline
+
+    with suppress(orca.RowsFailedError):
+        build(1, None).run()
+    assert build(1).plan().to_compute == 0
+    assert len(build(1).double.errors()) == 1
+
+
+def test_skipped_rows_that_cannot_be_called_leave_the_plan_exact():
+    with orca.Pipeline("p") as pipeline:
+        negate.pod(double.pod(numbers(1, None), on_error="skip"))
+    pipeline.run()
+    plan = pipeline.plan()
+    assert plan.to_compute == 0 and plan["negate"].exact
+    assert (plan["double"].rows, plan["double"].to_reuse) == (1, 1)
+    assert plan["double"].notes[0].startswith("1 row will fail")
 
 
 def test_calls_that_two_nodes_share_are_counted_once():
