@@ -12,9 +12,13 @@ import_module("orca_core.functions.watch")
 
 if TYPE_CHECKING:
     from orca_core.api import *  # noqa: F403
+
+    __version__: str
 else:
 
     def __getattr__(name: str) -> object:
+        if name == "__version__":
+            return import_module("importlib.metadata").version("orca-dagster")
         public = name == "__all__" or not (name.startswith("_") or find_spec(f"{__name__}.{name}"))
         if not public or not hasattr(api := import_module("orca_core.api"), name):
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,5 +1,7 @@
 """The `orca` command. Nothing heavy is imported until a command runs."""
 
+import sys
+from io import TextIOWrapper
 from typing import Any
 
 import click
@@ -11,6 +13,8 @@ from orca_core.errors import OrcaError, StoreError
 
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
+        if isinstance(sys.stdout, TextIOWrapper):  # a legacy encoding lacks the arrows and trees
+            sys.stdout.reconfigure(errors="backslashreplace")
         try:
             return super().invoke(ctx)
         except BrokenPipeError:

@@ -36,8 +36,13 @@ store_option = click.option(
     help="A folder or URL. The default is the pipeline's, else ORCA_STORE, else .orca.",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-run_option = click.option("--run", metavar="ID", help="A past run, by the start of its id.")
+run_option = click.option(
+    "--run", metavar="ID", help="A past run, by the start or the end of its id."
+)
 column_option = click.option("--column", "-c", metavar="NAME", help="Only this column.")
+columns_option = click.option(
+    "--column", "-c", "columns", multiple=True, metavar="NAME", help="Only these, and the tags."
+)
 pipeline_option = click.option(
     "--pipeline", "-p", metavar="NAME", help="Needed if the store has several."
 )

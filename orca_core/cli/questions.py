@@ -19,6 +19,7 @@ from orca_core.cli.common import (
     limit_option,
     open_store,
     pipeline_option,
+    require_suffix,
     run_option,
     save,
     store_option,
@@ -55,6 +56,7 @@ def trace(
     as_json: bool,
 ) -> None:
     """Follow rows back to the source cells that they used."""
+    require_suffix(svg, ".svg")
     provenance, label = _named(store, node)
     found = provenance.trace(label, where=where, column=column, run=run)
     if svg:

@@ -10,7 +10,7 @@ import click
 import orca_core as orca
 from orca_core.cli.common import (
     Where,
-    column_option,
+    columns_option,
     emit,
     find_node,
     find_pipeline,
@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 @click.command()
 @click.argument("node", required=False)
 @where_option
-@column_option
+@columns_option
 @run_option
 @limit_option
 @store_option
@@ -43,7 +43,7 @@ if TYPE_CHECKING:
 def show(
     node: str | None,
     where: Where,
-    column: str | None,
+    columns: tuple[str, ...],
     run: str | None,
     limit: int | None,
     store: str | None,
@@ -55,10 +55,12 @@ def show(
 
     opened = open_store(store)
     if node is None:
+        if where or columns or run:
+            raise click.UsageError("--where, --column and --run need a NODE.")
         nodes = tables.nodes_of(opened)
         tables.emit_rows("", nodes, len(nodes) if limit is None else limit, as_json)
         return
-    frame = tables.only(_rows(opened, node, where, run), column)
+    frame = tables.only(_rows(opened, node, where, run), columns)
     first = to_polars(frame.slice(0, tables.shown(limit, as_json)))
     tables.emit_rows(f"{node}: {counted(len(frame), 'row')}", first, limit, as_json, len(frame))
 
@@ -110,7 +112,7 @@ def errors(node: str, limit: int | None, store: str | None, as_json: bool) -> No
 @click.argument("node")
 @click.argument("path")
 @where_option
-@column_option
+@columns_option
 @run_option
 @click.option("--force", "-f", is_flag=True, help="Replace a table's file that exists.")
 @store_option
@@ -119,13 +121,13 @@ def export(
     node: str,
     path: str,
     where: Where,
-    column: str | None,
+    columns: tuple[str, ...],
     run: str | None,
     force: bool,
     store: str | None,
     as_json: bool,
 ) -> None:
-    """Write a node's rows to a table, or its files to a folder.
+    """Write a node's rows to a table, or each row to a file.
 
     PATH ends in .csv, .parquet or .json, or has tags in it for one file per row:
     "figures/{subject}.png".
@@ -135,12 +137,14 @@ def export(
 
     frame = _rows(open_store(store), node, where, run)
     if "{" in path:
-        written = export_files(frame, path, column)
+        if len(columns) > 1:
+            raise InputValidationError("A path with tags in it takes one --column.")
+        written = export_files(frame, path, columns[0] if columns else None)
     elif Path(path).is_file() and not force:
         # A source is labelled after its file, so `export mice mice.csv` is an easy slip.
         raise InputValidationError(f"{path} exists. Give another path, or --force to replace it.")
     else:
-        written = [write_table(only(frame, column), path)]
+        written = [write_table(only(frame, columns), path)]
     text = f"Wrote {counted(len(frame), 'row')} to {printable(path)}"
     emit(as_json, lambda: text, lambda: {"rows": len(frame), "files": written})
 

@@ -51,11 +51,10 @@ def nodes_of(store: Store) -> pl.DataFrame:
     return pl.DataFrame(rows, ["node", "kind", "rows"], orient="row")
 
 
-def only(frame: Frame, column: str | None) -> Frame:
-    """The tags and one column, or with no `column` everything."""
-    if column is not None and frame.column(column):
-        return replace(frame, data={n: c for n, c in frame.data.items() if n == column})
-    return frame
+def only(frame: Frame, columns: tuple[str, ...]) -> Frame:
+    """The tags and some columns, or with none everything."""
+    data = {name: frame.column(name) for name in columns if name not in frame.tags}
+    return replace(frame, data=data) if columns else frame
 
 
 def write_table(frame: Frame, path: str) -> Path:

@@ -14,7 +14,7 @@ from orca_core.model.types import cast, infer_type
 
 Where = Mapping[str, object]
 """Column names, each with the value that it must have or a list, tuple or set of such values."""
-_SEVERAL = list | tuple | set | frozenset | range | pl.Series
+_SEVERAL = (list, tuple, set, frozenset, range, pl.Series)
 
 
 def matches(frame: Frame, where: Where | None) -> pl.Series:
@@ -35,10 +35,8 @@ def _is_in(name: str, column: Column, values: list[object]) -> pl.Series:
     if all(isinstance(value, str) for value in given):
         # A command line or a partition key can only spell a value.
         distinct = column.values.unique()
-        spelled, plain = (
-            as_text(distinct, column.type).is_in(given),
-            column.type.to_polars(distinct),
-        )
+        spelled = as_text(distinct, column.type).is_in(given)
+        plain = column.type.to_polars(distinct)
         if plain.dtype.is_integer() or plain.dtype.is_float():  # "1" is 1.0, and "01" is 1
             numbers = pl.Series(given, dtype=pl.String).cast(plain.dtype, strict=False)
             spelled |= plain.is_in(numbers.implode())

@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 from click.testing import CliRunner
 
+import orca_core
 from orca_core.cli import main
 
 CODE = """import orca_core as orca
@@ -140,10 +141,18 @@ def test_outputs_get_their_folders(orca):
         assert Path(line.split()[-1]).read_bytes()
 
 
-def test_show_takes_one_column(orca):
-    Path("rows.csv").write_text("i,x,note\n0,1,first\n")
+def test_show_takes_columns_any_spelling_of_a_number_and_the_end_of_a_run_id(orca):
+    Path("rows.csv").write_text("i,x,dose,note\n0,1,2.0,first\n1,1,2.5,second\n")
+    run = orca("run lab.py --json")["run_id"]
+    shown = orca(f"show rows -c note -c x -w dose=2 -w i=00 --run {run[-6:]} --json")
+    assert shown == [{"i": 0, "note": "first", "x": 1}]
+
+
+def test_a_terminal_with_a_legacy_encoding_gets_an_answer(orca, python):
     orca("run lab.py")
-    assert orca("show rows -c note --json") == [{"i": 0, "note": "first"}]
+    assert "rows[i=1]" in python(
+        "-m", "orca_core.cli", "trace", "invert", PYTHONIOENCODING="cp1252"
+    )
 
 
 def test_a_value_that_no_row_has_is_shown_beside_some_that_exist(orca):
@@ -193,6 +202,9 @@ with orca.Pipeline("lab") as pipeline:
         ("run empty.py", "`with pipeline:`"),
         ("graph -o lab.png", "should end in .svg"),
         ("verify lab.py -o proof", "should end in .json"),
+        ("trace invert --svg trace.png", "should end in .svg"),
+        ("show -w i=1", "need a NODE"),
+        ("export rows {i}.txt -c i -c x", "takes one --column"),
         ("show --store nowhere", "There is no store"),
         ("show invrt", "Did you mean 'lab/invert'"),
         ("show invert -w i", "NAME=VALUE"),
@@ -223,6 +235,10 @@ with pipeline:
     Path("lab.py").write_text(CODE + operator)
     for command in ("plan", "run"):
         assert "KeyError: 'nothing'" in orca(f"{command} lab.py", code=2)
+
+
+def test_the_command_and_the_package_give_one_version(orca):
+    assert orca("--version").split()[-1] == orca_core.__version__
 
 
 def test_help_imports_nothing_heavy(python):
