@@ -16,7 +16,8 @@ from orca_core.functions.function import PythonDataFunction
 from orca_core.functions.secrets import mask, revealed
 from orca_core.hashing.columns import digest_rows
 from orca_core.hashing.values import hex_of
-from orca_core.model.file_columns import with_digests
+from orca_core.model.file_columns import with_digests, with_place
+from orca_core.model.files import Place
 from orca_core.model.frame import Column, Frame
 from orca_core.model.types import Type, cast, infer_type, parameter_type
 
@@ -61,6 +62,8 @@ class Binding:
     arguments: tuple[Argument, ...]
     objects: Mapping[str, Any]
     """Constants that no column could hold, such as a resource. They are passed uncast."""
+    place: Place = None
+    """How much of a file's path the function looks at, and so how much of it is in a key."""
 
     def columns(self) -> list[str]:
         """The data columns that the function takes."""
@@ -86,7 +89,7 @@ class Binding:
         """A digest of the constants, files by content."""
         return hex_of(
             {
-                a.name: digest_rows([with_digests(a.constant)[0]], a.type.spec)[0]
+                a.name: digest_rows([self._keyed(a, with_digests(a.constant)[0])], a.type.spec)[0]
                 for a in self.arguments
                 if a.constant is not None
             }
@@ -105,11 +108,14 @@ class Binding:
             rejected = {at: f"{argument.name!r}: {why}" for at, why in problems.items()} | rejected
         named = sorted(zip(self.arguments, columns, strict=True), key=lambda pair: pair[0].name)
         header = [[a.name, a.type.spec, column.type.spec] for a, column in named]
-        hashed = [column.values for _, column in named]
+        hashed = [self._keyed(a, column.values) for a, column in named]
         if not self.function.deterministic:
             hashed.append(frame.identities())
         keys = digest_rows(hashed, [header, salt], len(frame)).head(len(frame))
         return Arguments(keys.alias("key"), columns, rejected, files)
+
+    def _keyed(self, argument: Argument, values: pl.Series) -> pl.Series:
+        return with_place(values, self.place) if argument.type.has_files else values
 
     def _column(
         self, argument: Argument, frame: Frame, files: dict[str, str | None]

@@ -1,7 +1,7 @@
 """A node as it stands for one run: its layout, its code, and its two hashes."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from orca_core.functions.binding import Binding, bind
@@ -83,6 +83,7 @@ def resolve_function(node: FunctionNode, parent: Resolved) -> ResolvedFunction:
     """Check a function against its input, and take the identity of its code as it is now."""
     layout = node.predict([parent.layout])
     binding, code = bind(node.function, parent.layout, node.params), node.function.identify()
+    binding = replace(binding, place=code.code.place if code.code else None)
     salt = binding.salt()
     types = [
         [argument.name, argument.type.spec, argument.type.optional]
