@@ -6,7 +6,7 @@ import polars as pl
 
 from orca_core.hashing.columns import digest_rows
 from orca_core.model.frame import Frame
-from orca_core.model.indexing import locate, repeated
+from orca_core.model.indexing import differs, locate, positions, repeated
 from orca_core.model.records import copy_numbers
 
 
@@ -26,7 +26,9 @@ class Change:
 
 def changes(old: Frame, new: Frame) -> list[Change]:
     """Equal rows pair off first, then those with equal tags. The rest were added or removed."""
-    _, _, gone, come = _paired(old.row_digests(), new.row_digests())
+    gone, come = _unsettled(old, new)
+    _, _, left, right = _paired(old.take(gone).row_digests(), new.take(come).row_digests())
+    gone, come = gone.gather(left), come.gather(right)
     before, after, removed, added = _paired(
         _digests(old.take(gone), sorted(old.tags)), _digests(new.take(come), sorted(new.tags))
     )
@@ -37,9 +39,23 @@ def changes(old: Frame, new: Frame) -> list[Change]:
     ]
     old, new = old.take(before), new.take(after)
     for name in {**old.data, **new.data}:
-        differs = _digests(old, [name]) != _digests(new, [name])
-        found.append(Change("changed", name, before.filter(differs), after.filter(differs)))
+        edited = _digests(old, [name]) != _digests(new, [name])
+        found.append(Change("changed", name, before.filter(edited), after.filter(edited)))
     return [change for change in found if len(change)]
+
+
+def _unsettled(old: Frame, new: Frame) -> tuple[pl.Series, pl.Series]:
+    """The rows of each that the other lacks at the same position. Only they need hashing."""
+    shared = min(len(old), len(new)) if old.header() == new.header() else 0
+    before, after = (
+        pl.DataFrame({name: column.values[:shared] for name, column in sorted(columns.items())})
+        for columns in (old.columns, new.columns)
+    )
+    moved = (
+        differs(before, after).arg_true() if before.schema == after.schema else positions(shared)
+    )
+    gone, come = (pl.concat([moved, positions(len(frame))[shared:]]) for frame in (old, new))
+    return gone, come
 
 
 def _digests(frame: Frame, names: list[str]) -> pl.Series:

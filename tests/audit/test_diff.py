@@ -222,3 +222,15 @@ def test_nodes_with_new_labels_are_paired_by_their_place():
 def test_a_function_put_between_two_others_is_not_taken_for_chance():
     diff = diff_of(chain(1.0, halve), chain(1.0, halve, negate))
     assert listed(diff, "out")[0][-1] == ["the inputs of `out` were rewired"]
+
+
+def test_rows_are_paired_whether_or_not_they_keep_their_position():
+    def build(xs):
+        with orca.Pipeline("p") as pipeline:
+            orca.DictSource({"k": list(xs), "x": list(xs.values())}, "k", source_id="s")
+        return pipeline
+
+    before = {0: float("nan"), 1: 0.0, 3: 3.0, 4: 4.0}
+    after = {0: float("nan"), 1: -0.0, 2: 2.0, 3: 3.0, 4: 5.0}
+    found = [row[:2] for row in listed(diff_of(build(before), build(after)), "s")]
+    assert found == [("added", "k=2"), ("changed", "k=1"), ("changed", "k=4")]
