@@ -10,6 +10,7 @@ from typing import Any, Generic, ParamSpec, TypeVar, overload
 from orca_core.errors import InputValidationError, choices
 from orca_core.functions.adapter import as_python
 from orca_core.functions.config import NodeConfig
+from orca_core.functions.fingerprint.starts import note_direct_call
 from orca_core.functions.function import DataFunctionBase, Executor, PythonDataFunction
 from orca_core.graph.nodes import FunctionNode
 from orca_core.graph.tracker import TRACKER_MANAGER
@@ -146,6 +147,7 @@ class PodFunction(Generic[P, R]):
         """Call the plain function."""
         if args and isinstance(args[0], Stream):
             raise InputValidationError("To apply a function to a stream, call its `.pod(stream)`.")
+        note_direct_call()
         return self.__wrapped__(*args, **kwargs)
 
     def __get__(self, instance: object, owner: type | None = None) -> "PodFunction[..., R]":
