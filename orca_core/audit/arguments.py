@@ -18,6 +18,7 @@ _EXPECTED: dict[str, tuple[type | tuple[type, ...], str]] = {
     "equivalence": (Mapping, "measures by label, such as {'fit': math.isclose}"),
     "config": (PipelineConfig, "an orca.PipelineConfig"),
     "partition": (Partition, "an orca.Partition(tag, key)"),
+    "name_map": (Mapping, "new names by old (a function is applied by its `.pod`)"),
     "path": ((str, os.PathLike), "one path or URL"),
     "pattern": (str, "text, such as '{subject}/*.wav'"),
     "name": (str, "a name"),

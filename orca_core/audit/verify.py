@@ -61,7 +61,12 @@ def check_measures(equivalence: Mapping[str, Measure], nodes: Mapping[str, Node]
         if isinstance(node, FunctionNode) and not node.function.deterministic
         for name in (label, node.function.name)
     ]
-    for name in equivalence:
+    for name, measure in equivalence.items():
+        if not callable(measure):
+            raise InputValidationError(
+                f"The measure for {name!r} takes the stored and the fresh result, as math.isclose "
+                f"does. It cannot be {type(measure).__name__}."
+            )
         if name not in known:
             raise InputValidationError(
                 f"equivalence= names {name!r}, which is no function with deterministic=False; all "

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
+from orca_core.audit.arguments import check
 from orca_core.errors import InputValidationError, choices
 from orca_core.operators.kernel import Names, as_names
 
@@ -73,10 +74,12 @@ class Shortcuts:
 
     def map_tags(self, name_map: Mapping[str, str], **options: Any) -> "Stream":
         """`MapTags`: rename tags."""
+        check(name_map=name_map)
         return self._apply("MapTags", (), options, name_map)
 
     def map_data(self, name_map: Mapping[str, str], **options: Any) -> "Stream":
         """`MapData`: rename data columns."""
+        check(name_map=name_map)
         return self._apply("MapData", (), options, name_map)
 
     def data_as_tags(self, *columns: Names, **options: Any) -> "Stream":

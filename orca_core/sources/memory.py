@@ -1,7 +1,7 @@
 """Sources of data in memory. Each takes its rows as they are when it is declared."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Unpack
 
@@ -25,7 +25,7 @@ from orca_core.stream import Stream
 
 @dataclass(frozen=True, kw_only=True)
 class _MemoryReader(TableReader):
-    table: Mapping[str, Column] | Frame
+    table: Mapping[str, Column] | Frame = field(repr=False)
 
     @cached_property
     def frame(self) -> Frame:

@@ -67,6 +67,8 @@ def test_a_random_function_needs_a_measure():
     assert pipeline.verify(equivalence={"noisy": lambda a, b: a == b}).nodes["f"].mismatches == 4
     with pytest.raises(orca.InputValidationError, match="Did you mean 'noisy'"):
         pipeline.verify(equivalence={"noisey": min})
+    with pytest.raises(orca.InputValidationError, match="cannot be float"):
+        pipeline.verify(equivalence={"noisy": 0.1})
 
 
 def test_files_and_arrays_are_compared_by_content_and_leave_nothing_behind(stored_files):

@@ -16,6 +16,7 @@ def double(x: int) -> int:
         (lambda rows: orca.Join(rows, rows), r"orca.Join\(\)\(a, b\)"),
         (lambda rows: double(rows), r"\.pod\(stream\)"),
         (lambda rows: double.pod(x=rows), "by position"),
+        (lambda rows: rows.map_data(double), r"applied by its `\.pod`"),
         (lambda rows: rows.join(rows, on="k"), "Join has no option 'on'"),
         (lambda rows: double.pod(rows, batch_size=4), "give it to @function_pod"),
         (lambda rows: orca.CSVSource("a.csv", sep=";"), "'separator'"),
