@@ -17,7 +17,7 @@ from orca_core.functions.secrets import mask, revealed
 from orca_core.hashing.columns import digest_rows
 from orca_core.hashing.values import hex_of
 from orca_core.model.file_columns import with_digests, with_place
-from orca_core.model.files import Place
+from orca_core.model.files import PathUse
 from orca_core.model.frame import Column, Frame
 from orca_core.model.types import Type, cast, infer_type, parameter_type
 
@@ -62,7 +62,7 @@ class Binding:
     arguments: tuple[Argument, ...]
     objects: Mapping[str, Any]
     """Constants that no column could hold, such as a resource. They are passed uncast."""
-    place: Place = None
+    place: PathUse = None
     """How much of a file's path the function looks at, and so how much of it is in a key."""
 
     def columns(self) -> list[str]:

@@ -21,8 +21,8 @@ _waiting: dict[str, list[tuple[str, Listener]]] = defaultdict(list)
 def tap(module: str, names: str, listener: Listener) -> None:
     """Pass the arguments of each call of these functions to `listener` first.
 
-    It gets the first one, a method's `self` aside, and a dict of the others by name. A module that
-    is not loaded is tapped when it is. Names that its version lacks are passed over.
+    It gets the first one, `self` only if there is no other, and a dict of the rest by name. A module
+    that is not loaded is tapped when it is. Names that its version lacks are passed over.
     """
     _waiting[module] += [(name, listener) for name in names.split()]
     if module in sys.modules:
@@ -47,7 +47,7 @@ def _swap(function: Any, listener: Listener) -> None:
     original.__kwdefaults__, original.__tapped__ = function.__kwdefaults__, True
     original.__annotations__ = function.__annotations__
     names = code.co_varnames[: code.co_argcount]
-    first = next((name for name in names if name != "self"), "")
+    first = next((name for name in names if name != "self"), "self")
 
     def hear(args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         given = dict(zip(names, args, strict=False), **keywords)

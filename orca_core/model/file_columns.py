@@ -8,7 +8,7 @@ import polars as pl
 
 from orca_core.hashing.columns import DIGEST_FIELD
 from orca_core.model.digests import digest_of
-from orca_core.model.files import Place
+from orca_core.model.files import PathUse
 from orca_core.model.nested import null_where
 from orca_core.model.types import map_files
 
@@ -61,7 +61,7 @@ def paths_included(column: pl.Series) -> pl.Series:
     return map_files(column, lambda files: files.struct.rename_fields(["path", "digest"]))
 
 
-def with_place(column: pl.Series, place: Place) -> pl.Series:
+def with_place(column: pl.Series, place: PathUse) -> pl.Series:
     """A form whose hash covers the files' names too, or their paths within the project."""
     if place is None:
         return column

@@ -12,7 +12,7 @@ from orca_core.hashing.values import hex_of
 from orca_core.model import locations
 from orca_core.model.digests import stamp_of
 
-Place = Literal["name", "path"] | None
+PathUse = Literal["name", "path"] | None
 """How much of where a file is counts for a result, besides its content."""
 
 

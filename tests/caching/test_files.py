@@ -220,9 +220,56 @@ def test_a_renamed_file_gets_its_new_neighbour():
     assert run(sidecar)[0] == ["a1", "a2", "b2"]
 
 
-@pytest.mark.parametrize("function", [sidecar, per_folder])
-def test_equal_files_with_different_neighbours_are_refused(function):
+PLACED = {
+    "stem": (lambda file: file.stem, "9"),
+    "parent": (lambda file: Path(file).parent.name, "c"),
+    "dirname": (lambda file: os.path.dirname(file)[-1], "c"),
+    "split": (lambda file: str(file).split("/")[-2], "c"),
+    "returned": (lambda file: f"{file}", "data/c/9.txt"),
+    "neighbour": (per_folder, "c"),
+    "neighbour by text": (lambda file: Path(f"{file}"[:-5] + "site.json").read_text(), "c"),
+}
+
+
+@pytest.mark.parametrize("kind", PLACED)
+def test_a_moved_file_is_recomputed_if_the_call_looked_at_its_path(kind):
+    look, expected = PLACED[kind]
+
+    def placed(file: orca.File) -> str:
+        return look(file)
+
+    write({f"data/{name}/site.json": name for name in "abc"})
+    before = run(placed)[0]
+    os.rename("data/b/1.txt", "data/c/9.txt")
+    first, second, moved = run(placed)[0]
+    assert [first, second] == before[::2] and moved.endswith(expected)
+
+
+@pytest.mark.parametrize(
+    ("function", "expected"),
+    [(sidecar, ["a/1", "b/1", "a/2"]), (per_folder, ["a/site", "b/site", "a/site"])],
+)
+def test_equal_files_get_their_own_neighbours(function, expected):
     write({f"data/{name}.json": name for name in ["a/1", "a/2", "b/1", "a/site", "b/site"]})
+    write({"data/b/1.txt": "one"})
+    assert run(function)[0] == expected
+
+
+def test_a_folder_does_not_count_for_code_that_reads_only_the_name():
+    def named(file: orca.File) -> str:
+        CALLS.append(file.name)
+        return file.name
+
+    run(named)
+    os.rename("data/b", "data/c")
+    assert run(named) == (["1.txt", "1.txt", "2.txt"], [])
+
+
+def test_equal_files_are_refused_if_the_code_hides_that_their_neighbours_differ():
+    def function(file: orca.File) -> str:
+        return Path(f"{file}"[:-3] + "json").read_text()
+
+    write({f"data/{name}.json": name for name in ["a/1", "a/2", "b/1"]})
     write({"data/b/1.txt": "one"})
     for _ in range(2):
         with pytest.raises(

@@ -13,7 +13,7 @@ from orca_core.functions.fingerprint.places import place_seen_by
 from orca_core.functions.fingerprint.project import is_project_module
 from orca_core.functions.fingerprint.walk import survey
 from orca_core.model.digests import digest_of
-from orca_core.model.files import Directory, File, Place
+from orca_core.model.files import Directory, File, PathUse
 
 __all__ = ["PYTHON", "Fingerprint", "fingerprint"]
 
@@ -30,7 +30,7 @@ class Fingerprint:
     """The names that were left out because the code changes them, or they are locks or the like."""
     packages: tuple[str, ...]
     """The top-level modules of the third-party packages that were reached."""
-    place: Place
+    place: PathUse
     """How much of a file argument's path the code may look at."""
 
 

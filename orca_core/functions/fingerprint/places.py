@@ -6,7 +6,7 @@ Which value is a file cannot be told from the code, so any but a global or a con
 from collections.abc import Collection, Iterable, Iterator
 
 from orca_core.functions.fingerprint.flow import TEXT, Flow, Path, is_fixed
-from orca_core.model.files import Place
+from orca_core.model.files import PathUse
 
 _OF_NAME = frozenset({"name", "stem", "suffix", "suffixes", "basename"})
 _OF_PATH = frozenset(
@@ -17,7 +17,7 @@ _OF_PATH = frozenset(
 )
 
 
-def place_seen_by(flows: Iterable[Flow], ignore: Collection[str]) -> Place:
+def place_seen_by(flows: Iterable[Flow], ignore: Collection[str]) -> PathUse:
     """How much of a file argument's path may reach the result."""
     names = {name for flow in flows for name in _names(flow)}.difference(ignore)
     return "path" if names & _OF_PATH else "name" if names & _OF_NAME else None
