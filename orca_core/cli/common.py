@@ -132,6 +132,13 @@ def find_node(store: orca.Store, name: str) -> tuple[str, str]:
     return known[found[0]]
 
 
+def warn_if_behind(store: orca.Store, pipeline: str, label: str) -> None:
+    """Say so if the node's last run left its published rows as they were, since rows failed."""
+    runs = (run for run in reversed(store.runs(pipeline)) if label in run.nodes)
+    if (last := next(runs, None)) and last.status == "failed" and not last.nodes[label]["snapshot"]:
+        click.echo(f"These rows are from before run {last.run_id}, in which rows failed.", err=True)
+
+
 def find_pipeline(store: orca.Store, name: str | None, run: str | None = None) -> orca.Provenance:
     """The pipeline with this name, or else that of `run`, or else the store's only one."""
     if name is None and run is not None:

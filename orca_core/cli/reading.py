@@ -22,6 +22,7 @@ from orca_core.cli.common import (
     run_option,
     save,
     store_option,
+    warn_if_behind,
     where_option,
 )
 from orca_core.cli.loading import load_pipeline
@@ -165,8 +166,10 @@ def _rows(store: orca.Store, node: str, where: Where, run: str | None) -> Frame:
     from orca_core.audit.text import unmatched
     from orca_core.model.selection import matches
 
-    replay = store.replay()
-    frame = replay.frame(store.snapshot(*find_node(store, node), replay, run).id)
+    replay, names = store.replay(), find_node(store, node)
+    frame = replay.frame(store.snapshot(*names, replay, run).id)
+    if run is None:
+        warn_if_behind(store, *names)
     chosen = frame.filter(matches(frame, where))
     for line in () if len(chosen) else unmatched(frame, where):
         click.echo(line, err=True)

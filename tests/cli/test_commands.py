@@ -85,6 +85,15 @@ def test_failed_rows_give_exit_code_1_and_are_listed(orca):
     assert [row["i"] for row in orca("errors invert --json")] == [1]
 
 
+def test_rows_from_before_a_failed_run_come_with_a_warning(orca):
+    orca("run lab.py")
+    Path("rows.csv").write_text("i,x\n0,0\n")
+    orca("run lab.py", code=1)
+    for command in (["show", "invert"], ["export", "invert", "out.csv"]):
+        assert "in which rows failed" in CliRunner().invoke(main, command).stderr
+    assert not CliRunner().invoke(main, ["show", "rows"]).stderr
+
+
 def test_verify_saves_a_certificate_and_checks_it_later(orca):
     assert "missing" in orca("verify lab.py", code=1)
     orca("run lab.py")
