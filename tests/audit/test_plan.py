@@ -62,6 +62,14 @@ def test_it_names_the_file_that_changed(calibrated):
     assert (node.to_compute, node.to_reuse, node.reasons) == (1, 1, ["south.txt changed"])
 
 
+def test_a_file_that_changed_before_the_last_run_is_no_reason(calibrated):
+    calibrated.run()
+    Path("north.txt").write_text("11")
+    calibrated.run()
+    Path("south.txt").write_text("22")
+    assert calibrated.plan()["adjust"].reasons == ["south.txt changed"]
+
+
 def test_a_filter_on_results_to_come_keeps_what_is_known_exact():
     def build(*xs):
         with orca.Pipeline("p") as pipeline:

@@ -188,7 +188,10 @@ class FunctionStep:
         """Why rows may need a call. Files count once `request` has looked at them."""
         before = self.previous.notes.get("parts", {}) if self.previous else {}
         own = causes.of_code(before, self._parts())
-        own += causes.of_files({**self._check.changed, **self.cache.check.changed})
+        if (stale := {**self._check.changed, **self.cache.check.changed}) and self.previous:
+            # Results from before an earlier edit are stale too, and that edit is no news.
+            self._check.vouches_for(self._run, self.previous)
+            own += causes.of_files(path for path in stale if path in self._check.changed)
         if self._head and self._head.recipe is None:
             own.append("rows failed last time")
         return causes.combined(own, [parent], self.previous)
