@@ -5,9 +5,10 @@ from contextlib import nullcontext
 import click
 
 import orca_core as orca
-from orca_core.cli.common import emit, finish, json_option, open_store, store_option
+from orca_core.cli.common import emit, find_node, finish, json_option, open_store, store_option
 from orca_core.cli.computing import running
 from orca_core.cli.loading import load_pipeline
+from orca_core.model.display import printable
 
 
 @click.command()
@@ -46,4 +47,18 @@ def check(code: str | None, repair: bool, store: str | None, as_json: bool) -> N
     finish(checked.ok)
 
 
-COMMANDS = (gc, du, check)
+@click.command()
+@click.argument("nodes", nargs=-1, required=True)
+@store_option
+@json_option
+def unpublish(nodes: tuple[str, ...], store: str | None, as_json: bool) -> None:
+    """Withdraw nodes that the code no longer has, so that gc can free them."""
+    opened = open_store(store)
+    found = dict.fromkeys(find_node(opened, node) for node in nodes)
+    for pipeline, label in found:
+        opened.unpublish(pipeline, label)
+    names = [f"{pipeline}/{label}" for pipeline, label in found]
+    emit(as_json, lambda: printable(f"Unpublished {', '.join(names)}."), lambda: names)
+
+
+COMMANDS = (gc, du, check, unpublish)

@@ -85,6 +85,19 @@ class Catalog:
                     Head(head.pipeline, head.label, None, None, None, head.run_id), folder
                 )
 
+    def unpublish(self, address: Address) -> None:
+        """Remove a node's heads: of its rows, its partitions and its failures."""
+        keys = [address.key(folder) for folder in ("failures", "heads")]
+        if not any(map(self.bucket.get, keys)):
+            labels = dict.fromkeys(head.label for head in self.heads(address.pipeline))
+            raise NotFoundError(
+                f"Node {address.label!r} of {address.pipeline!r} is not published. "
+                f"{choices(address.label, labels)}"
+            )
+        for key in keys:
+            self.bucket.delete_folder(key.removesuffix(".json"))
+            self.bucket.delete(key)
+
     def heads(self, pipeline: str | None = None, folder: str = "heads") -> Iterator[Head]:
         """Every head, of nodes and of partitions."""
         below = folder if pipeline is None else f"{folder}/{safe_name(pipeline)}"

@@ -102,6 +102,11 @@ class Store:
         with self.writing():
             return datasets.put(self.bucket, name, columns)
 
+    def unpublish(self, pipeline: str, label: str) -> None:
+        """Withdraw a node that the code no longer has. Its results stay until `gc` frees them."""
+        self._require()
+        self.catalog.unpublish(Address(pipeline, label))
+
     def du(self) -> Usage:
         """What takes space, by function, node and source."""
         self._require()

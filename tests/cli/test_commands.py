@@ -132,6 +132,9 @@ def test_upkeep(orca):
     assert not orca("check --json", code=1)["ok"]
     assert orca("check lab.py --repair --json")["run"]["nodes"]["invert"]["rows"] == 2
     assert len(orca("show invert --json")) == 2
+    assert "No node 'typo'" in orca("unpublish invert typo", code=2)
+    assert orca("unpublish invert --json") == ["lab/invert"]
+    assert "No node 'invert'" in orca("show invert", code=2)
 
 
 def test_export_replaces_a_file_only_by_force(orca):

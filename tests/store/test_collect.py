@@ -202,3 +202,20 @@ def test_upkeep_makes_no_store(store, upkeep):
     with pytest.raises(NotFoundError, match="no store"):
         getattr(store, upkeep)()
     assert not Path("store").exists()
+
+
+@pytest.mark.parametrize("partition", [None, orca.Partition("part", "0")])
+def test_an_unpublished_node_keeps_its_results_until_gc(store, partition):
+    pipeline = lab.plain(store, [1])
+    pipeline.run(partition=partition)
+    store.unpublish("lab", "out")
+    with pytest.raises(NotFoundError):
+        store.read("lab", "out")
+    with pytest.raises(NotFoundError, match=r"not published.*numbers"):
+        store.unpublish("lab", "out")
+    pipeline.run(partition=partition)
+    assert (store.read("lab", "out")["y"].to_list(), lab.calls()) == ([2], [("double", 1)])
+    store.unpublish("lab", "out")
+    store.gc("0s")
+    assert (results("double"), store.check().ok) == (0, True)
+    assert store.read("lab", "numbers")["x"].to_list() == [1]
