@@ -160,3 +160,8 @@ def test_the_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "fastexcel", None)
     with pytest.raises(SourceError, match="extra `excel`"):
         read(workbook(data=TABLE))
+
+
+def test_a_time_among_dates_is_refused():
+    with pytest.raises(SourceError, match="'03:04:00' cannot be read as a date"):
+        column([datetime(2024, 1, 2, 3), time(3, 4)])

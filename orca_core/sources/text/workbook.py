@@ -176,4 +176,5 @@ def _as_displayed(text: pl.Series) -> pl.Series:
             moments = text.str.to_datetime("%Y-%m-%d %H:%M:%S%.f", strict=False)
             hours = (moments - day_zero).dt.total_hours().cast(pl.String).str.zfill(2)
             return (hours + text.str.slice(13)).zip_with(stamped, text)
+    text = text.str.replace("^1899-12-31 ", "")  # a time among dates, which is no day in 1899
     return text.str.replace("^([0-9]{4}-[0-9]{2}-[0-9]{2}) 00:00:00$", "${1}")
