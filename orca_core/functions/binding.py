@@ -11,7 +11,7 @@ import polars as pl
 from orca_core.errors import InputValidationError, UnsupportedTypeError, choices
 from orca_core.functions.batches import Container, container_of
 from orca_core.functions.constants import read_only
-from orca_core.functions.fingerprint import fingerprint
+from orca_core.functions.fingerprint import Fingerprint, fingerprint
 from orca_core.functions.function import PythonDataFunction
 from orca_core.functions.secrets import mask, revealed
 from orca_core.hashing.columns import digest_rows
@@ -78,11 +78,11 @@ class Binding:
         """Whether the arguments can be passed by position, which is the fastest way."""
         return self.function.takes_by_position([argument.name for argument in self.arguments])
 
-    def salt(self) -> str:
-        """A digest of the code that travels with the arguments: objects, classes and codecs."""
+    def carried(self) -> Fingerprint | None:
+        """The code that travels with the arguments: objects, classes and codecs."""
         classes = [(a.type.python, a.type.codecs) for a in self.arguments if _has_code(a.type)]
         carried = [dict(sorted(self.objects.items())), classes]
-        return fingerprint(carried, ignore=self.function.ignore).digest if any(carried) else ""
+        return fingerprint(carried, ignore=self.function.ignore) if any(carried) else None
 
     @cached_property
     def constants_digest(self) -> str:

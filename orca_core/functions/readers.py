@@ -14,7 +14,7 @@ from typing import Any
 from orca_core.functions import opens
 from orca_core.functions.fingerprint.ambient import seeds
 from orca_core.functions.fingerprint.native import expanded, scanned
-from orca_core.functions.fingerprint.project import is_library_source
+from orca_core.functions.fingerprint.project import is_library_source, project_module
 from orca_core.functions.taps import tap
 from orca_core.model.digests import PRESENCE
 
@@ -97,6 +97,18 @@ def _runs(command: Any, folder: Any = None) -> None:
                 opens.may_write(path)
 
 
+def _queries(query: object, _: Options) -> None:
+    for quoted, *_rest in _WORD.findall(query) if isinstance(query, str) else ():
+        for path in filter(os.path.isfile, expanded(quoted)):
+            opens.read(path, sure=False)
+
+
+def _unpickles(module: str, _: str) -> None:
+    """No fingerprint reaches a class that only a pickled file names, so its source counts."""
+    if opens.recordings() and (found := project_module(module, {})):
+        opens.read(vars(found).get("__file__"))
+
+
 def _seeds(seed: object, others: Options) -> None:
     if others["self"] is vars(random)["_inst"] and not opens.recordings():
         seeds[id(others["self"])] = None if seed is None else repr(seed)
@@ -110,6 +122,7 @@ def listen() -> None:
     tap("polars", " ".join(f"DataFrame.write_{k} LazyFrame.sink_{k}" for k in _FORMATS), _writes)
     # PyArrow's compiled readers and writers all pass their paths through this.
     tap("pyarrow.util", "_stringify_path", _reads_or_writes)
+    tap("duckdb", "sql query", _queries)
     tap("deltalake", "DeltaTable.__init__", _opens_delta)
     tap("os.path", "exists lexists isfile isdir", partial(_probes, PRESENCE))
     tap("pathlib", "Path.exists Path.is_file Path.is_dir", partial(_probes, PRESENCE))
@@ -118,3 +131,4 @@ def listen() -> None:
     tap("random", "Random.seed", _seeds)
     opens.HANDLERS["subprocess.Popen"] = lambda _, command, folder, __: _runs(command, folder)
     opens.HANDLERS["os.system"] = _runs
+    opens.HANDLERS["pickle.find_class"] = _unpickles

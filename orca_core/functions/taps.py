@@ -21,8 +21,8 @@ _waiting: dict[str, list[tuple[str, Listener]]] = defaultdict(list)
 def tap(module: str, names: str, listener: Listener) -> None:
     """Pass the arguments of each call of these functions to `listener` first.
 
-    It gets the first one, `self` only if there is no other, and a dict of the rest by name. A module
-    that is not loaded is tapped when it is. Names that its version lacks are passed over.
+    It gets the first one, `self` only if there is no other, and a dict of the rest by name.
+    A module that is not loaded is tapped when it is. Names that its version lacks are passed over.
     """
     _waiting[module] += [(name, listener) for name in names.split()]
     if module in sys.modules:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from orca_core.functions.binding import Binding, bind
+from orca_core.functions.fingerprint import Fingerprint
 from orca_core.functions.function import Identity
 from orca_core.graph.nodes import FunctionNode, Node, OperatorNode
 from orca_core.hashing.values import hex_of
@@ -47,7 +48,17 @@ class ResolvedFunction(Resolved):
     node: FunctionNode
     code: Identity
     binding: Binding
-    salt: str
+    carried: Fingerprint | None
+
+    @property
+    def salt(self) -> str:
+        """A digest of the code and objects that travel with the arguments."""
+        return self.carried.digest if self.carried else ""
+
+    def note_calls_ended(self) -> None:
+        """Keep what the calls did to libraries' objects from counting as an edit."""
+        for taken in filter(None, (self.code.code, self.carried)):
+            taken.settle()
 
     def chain(self, inputs: Sequence[str]) -> str:
         return _function_link(self.node, self.identity, inputs[0])
@@ -84,7 +95,8 @@ def resolve_function(node: FunctionNode, parent: Resolved) -> ResolvedFunction:
     layout = node.predict([parent.layout])
     binding, code = bind(node.function, parent.layout, node.params), node.function.identify()
     binding = replace(binding, place=code.code.place if code.code else None)
-    salt = binding.salt()
+    carried = binding.carried()
+    salt = carried.digest if carried else ""
     types = [
         [argument.name, argument.type.spec, argument.type.optional]
         for argument in binding.arguments
@@ -98,7 +110,7 @@ def resolve_function(node: FunctionNode, parent: Resolved) -> ResolvedFunction:
         inputs=(parent,),
         code=code,
         binding=binding,
-        salt=salt,
+        carried=carried,
     )
 
 

@@ -2,8 +2,10 @@
 
 import os
 import sys
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
 from types import ModuleType
 
 from orca_core.errors import FingerprintError
@@ -32,6 +34,25 @@ class Fingerprint:
     """The top-level modules of the third-party packages that were reached."""
     place: PathUse
     """How much of a file argument's path the code may look at."""
+    volatile: frozenset[str]
+    """The parts that hold libraries' objects, such as arrays and models."""
+    retake: Callable[[], "Fingerprint"] = field(compare=False, repr=False)
+
+    def settle(self) -> None:
+        """Once calls have ended, keep what they did to such objects from counting as an edit.
+
+        A scratch buffer is written, an estimator fitted, a colour map builds its table.
+        """
+        if self.volatile:
+            with suppress(FingerprintError):  # the next run meets the same error, and raises it
+                after = self.retake()
+                changed = {name for name, _ in after.parts.items() ^ self.parts.items()}
+                if changed and changed <= self.volatile | after.volatile:
+                    _before[after.digest] = self.digest, self.parts
+
+
+_before: dict[str, tuple[str, Mapping[str, str]]] = {}
+"""For the digest that calls left, the digest and parts that they started from."""
 
 
 def fingerprint(
@@ -42,13 +63,19 @@ def fingerprint(
     `ignore` leaves out globals, attributes and environment variables by name. `depends_on` adds
     files, the versions of packages, and any other values.
     """
+    ignore = frozenset([ignore] if isinstance(ignore, str) else ignore)
+    found = _take(target, ignore, depends_on)
+    first, parts = _before.get(found.digest, (found.digest, found.parts))
+    return replace(found, digest=first, parts=parts)
+
+
+def _take(target: object, ignore: Collection[str], depends_on: Sequence[object]) -> Fingerprint:
     declared, values = [("Python", digest(PYTHON))], []
     for item in depends_on:
         if part := _dependency(item):
             declared.append(part)
         else:
             values.append(item)
-    ignore = frozenset([ignore] if isinstance(ignore, str) else ignore)
     walk = survey(target, ignore, values, with_starts=True)
     if walk.problems:
         name, problem = walk.problems[0]
@@ -60,11 +87,15 @@ def fingerprint(
     for label, content in declared:
         walk.add(label, content)
     state = walk.state | {state.name for state in walk.effects.state.values() if state.listed}
-    packages, place = (
+    return Fingerprint(
+        walk.digest,
+        walk.parts,
+        tuple(sorted(state)),
         tuple(sorted(walk.packages)),
         place_seen_by(walk.effects.flows.values(), ignore),
+        frozenset(walk.volatile),
+        partial(_take, target, ignore, depends_on),
     )
-    return Fingerprint(walk.digest, walk.parts, tuple(sorted(state)), packages, place)
 
 
 def _dependency(item: object) -> tuple[str, str] | None:

@@ -3,6 +3,7 @@
 import decimal
 import os
 import random
+import re
 import sys
 from collections.abc import Collection, Iterator
 from typing import Any
@@ -32,6 +33,27 @@ def settings(
     if "seed" not in ignore and not effects.seeds:
         for seed in filter(None, map(_seed, effects.generators.values())):
             yield "the random seed", seed
+
+
+def variables_named(effects: Effects, texts: Collection[str]) -> set[str]:
+    """For code that reads the environment, the variables that any of its texts may stand for."""
+    if effects.used.isdisjoint({"environ", "getenv", "expandvars"}):
+        return set()
+    names = {*texts, *re.findall(r"\$\{?(\w+)", " ".join(texts))}
+    starts = tuple(text for text in texts if re.fullmatch(r"[A-Z]\w*_", text))
+    found = {name for name in os.environ if name in names or name.startswith(starts)}
+    return found - effects.secrets - {"_"}
+
+
+def variables_of(kind: type) -> list[str]:
+    """The variables that a `pydantic_settings` class fills its fields from."""
+    config = vars(kind).get("model_config")
+    if not isinstance(config, dict) or "env_prefix" not in config:
+        return []
+    fields = vars(kind).get("__pydantic_fields__", {})
+    names = {(config["env_prefix"] + name).lower() for name in fields}
+    names |= {str(field.validation_alias).lower() for field in fields.values()}
+    return [name for name in os.environ if name.lower().partition("__")[0] in names]
 
 
 def _precision(context: decimal.Context) -> object:

@@ -26,9 +26,10 @@ from orca_core.functions.secrets import secret
 _INERT = frozenset({int, float, bool, bytes, complex, type(None)})
 _TEXT = _INERT | {str}
 _KEYED_MUTATORS = frozenset({"setdefault", "pop", "__setitem__"})
-_REMOVERS = frozenset({"clear", "remove", "discard", "pop", "popitem", "popleft", "move_to_end"})
+_REMOVERS = frozenset({"clear", "remove", "discard", "pop", "popitem", "popleft"})
+_SORTERS = frozenset({"sort", "reverse", "move_to_end"})
 _ADDERS = frozenset({"append", "appendleft", "add", "extend", "extendleft", "insert", "update"})
-_MUTATORS = _KEYED_MUTATORS | _REMOVERS | _ADDERS
+_MUTATORS = _KEYED_MUTATORS | _REMOVERS | _SORTERS | _ADDERS
 
 
 class Scope(NamedTuple):
@@ -261,7 +262,7 @@ class Effects:
                 keys = [Path("constant", name) for name in call.keywords]
             for key in keys:
                 target = owner.then("[", key) if key else owner.then("*")
-                site = None if method in _REMOVERS else call.site
+                site = None if method in _REMOVERS | _SORTERS else call.site
                 self._write(scope, target, call.args[-1] if args else None, site, method=True)
 
     def _write(

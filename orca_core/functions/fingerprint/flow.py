@@ -20,6 +20,12 @@ FOREVER = 1 << 62
 _PUSH_NOTHING = ("POP_", "STORE_", "DELETE_", "JUMP", "RAISE", "END_FOR", "KW_")
 _WRITE_ONLY = frozenset({"append", "appendleft", "add", "extend", "insert", "update", "clear"})
 _NULL = object()
+# Frame libraries read variables that text names: `query("x > @LIMIT")`, `sql("FROM table")`.
+_NAMED_IN_TEXT = {
+    "query": r"(?<!\w)@(\w+)",
+    "eval": r"(?<!\w)@(\w+)",
+    "sql": r"(?i)\b(?:from|join)\s+(\w+)",
+}
 
 
 class Path(NamedTuple):
@@ -83,10 +89,11 @@ class Flow:
     """The facts about a function's code, the functions nested in it included."""
 
     digest: str
-    reads: dict[Path, None] = field(default_factory=dict)  # outside names, with their attributes
+    reads: dict[Path, None] = field(default_factory=dict)  # outside names, and parts of them
     uses: dict[Path, None] = field(default_factory=dict)  # values that are looked at
     calls: list[Call] = field(default_factory=list)
     writes: list[Write] = field(default_factory=list)
+    texts: set[str] = field(default_factory=set)  # its constants
     attributes: set[str] = field(default_factory=set)
     local_attributes: set[str] = field(default_factory=set)  # those of values that may vary
 
@@ -116,6 +123,10 @@ def _assignments(code: CodeType) -> Counter[str]:
         if isinstance(inner, CodeType):
             counts.update({k: n for k, n in _assignments(inner).items() if k in inner.co_freevars})
     return counts
+
+
+def _is_subscript(op: Op) -> bool:
+    return op.name == "BINARY_SUBSCR" or (op.name == "BINARY_OP" and op.value == "[]")
 
 
 def _prefix(start: object) -> Path | None:
@@ -192,11 +203,12 @@ class _Machine:
                 self.flow.local_attributes.add(value)
             push(owner.then(".", value) if isinstance(owner, Path) else None)
             self.stack += [_NULL] * (op.effect if name == "LOAD_ATTR" else op.effect + 2)
-        elif name == "BINARY_SUBSCR" or (name == "BINARY_OP" and value == "[]"):
+        elif _is_subscript(op):
             push(self._item(*self._pop(2)))
         elif name == "BINARY_OP" and value in ("+", "+=", "-", "-="):
-            left, _ = self._use(*self._pop(2))
-            push(_prefix(left) or (_Sum(left) if isinstance(left, Path) else left))
+            left, right = self._pop(2)
+            self._use(right, None if value.endswith("=") else left)  # counting is not reading back
+            push(_prefix(left) or (_Sum(left) if isinstance(left, Path) else self._use(left)[0]))
         elif name == "BINARY_OP" and value == "/":
             push(_joined(*self._use(*self._pop(2))))
         elif name == "BUILD_STRING":
@@ -250,13 +262,17 @@ class _Machine:
         return self.outer_site or Site(id(self.code), op.offset, max(ends, default=FOREVER))
 
     def _read(self, path: Path, index: int) -> Path:
-        """Note an outside name together with the attributes that are taken from it at once."""
-        chain = path
-        for position in range(index + 1, len(self.ops)):
-            op = self.ops[position]
-            if op.name != "LOAD_ATTR" or op.offset in self.targets:
+        """Note an outside name together with the attributes and keys taken from it at once."""
+        chain, position = path, index + 1
+        while position < len(self.ops) - 1 and self.ops[position].offset not in self.targets:
+            op, following = self.ops[position : position + 2]
+            is_key = op.name == "LOAD_CONST" and isinstance(op.value, str)
+            if op.name == "LOAD_ATTR":
+                chain, position = chain.then(".", op.value), position + 1
+            elif is_key and _is_subscript(following) and following.offset not in self.targets:
+                chain, position = chain.then("[", Path("constant", op.value)), position + 2
+            else:
                 break
-            chain = chain.then(".", op.value)
         self.flow.reads[chain] = None
         return path
 
@@ -267,11 +283,12 @@ class _Machine:
         return path
 
     def _constant(self, op: Op) -> Path | None:
+        values = op.value if isinstance(op.value, tuple | frozenset) else [op.value]
+        self.flow.texts.update(value for value in values if isinstance(value, str))
         if isinstance(op.value, CodeType):
             self.nested.append((op.value, self._site(op)))
-        if isinstance(op.value, str) and not {"query", "eval"}.isdisjoint(self.code.co_names):
-            # pandas reads a variable that is named in text, as in `frame.query("x > @LIMIT")`.
-            for name in re.findall(r"(?<!\w)@(\w+)", op.value):
+        for method, pattern in _NAMED_IN_TEXT.items() if isinstance(op.value, str) else ():
+            for name in re.findall(pattern, op.value) if method in self.code.co_names else ():
                 self.flow.reads[Path("global", name)] = None
         return Path("constant", op.value) if isinstance(op.value, str | int | tuple) else None
 

@@ -2,7 +2,7 @@
 
 import pkgutil
 from collections.abc import Collection
-from types import FunctionType, ModuleType
+from types import FunctionType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
 from orca_core.functions.fingerprint.effects import cells_of
@@ -10,13 +10,17 @@ from orca_core.functions.fingerprint.flow import Flow, Path
 from orca_core.functions.fingerprint.project import (
     Namespace,
     absolute,
+    is_globals,
+    is_named,
     is_project_module,
     project_module,
 )
 from orca_core.functions.fingerprint.state import MISSING, peek
 
+_PLAIN_ACCESS: Any = (object.__getattribute__, SimpleNamespace.__getattribute__)
 _SEE_GLOBALS = frozenset({"globals", "eval", "exec"})
 _IMPORT_BY_NAME = frozenset({"import_module", "__import__"})
+_RESOLVE_BY_NAME = frozenset({"resolve_name", "instantiate"})  # the last is Hydra's
 
 
 class Lookup(NamedTuple):
@@ -61,6 +65,28 @@ def look_up(function: FunctionType, path: Path) -> Lookup:
     return Lookup(steps)
 
 
+def setting_in(holder: Any, how: str, key: Any) -> tuple[str, Any] | None:
+    """The name and value that one step takes from a dict, class or object, if it runs no code."""
+    kind = type(holder)
+    if how == "[":
+        is_plain = kind is dict and not is_globals(holder)
+        return (key.root, holder[key.root]) if is_plain and key.root in holder else None
+    if key.startswith("__") or issubclass(kind, ModuleType | FunctionType):
+        return None
+    is_class = kind is type
+    if is_named(holder if is_class else kind) and not kind.__name__.endswith("Namespace"):
+        return None
+    if not is_class and (issubclass(kind, type) or kind.__getattribute__ not in _PLAIN_ACCESS):
+        return None
+    bases = (holder if is_class else kind).__mro__
+    value = next((vars(base)[key] for base in bases if key in vars(base)), MISSING)
+    if hasattr(type(value), "__get__"):
+        return None
+    own = MISSING if is_class else peek(holder, key)
+    value = value if own is MISSING else own
+    return None if value is MISSING else (key, value)
+
+
 def computed_lookups(function: FunctionType, flow: Flow, ignore: Collection[str]) -> Computed:
     """Err on the side of too much: every module that a name, or the start of one, could mean."""
     namespace = function.__globals__
@@ -73,7 +99,8 @@ def computed_lookups(function: FunctionType, flow: Flow, ignore: Collection[str]
     keys += [p.steps[1][1] for p in flow.uses if p.names[:2] == ["sys", "modules"] and p.steps[1:]]
     found = [_modules(key, namespace) if isinstance(key, Path) else None for key in keys]
     modules = [module for group in found for module in group or ()]
-    return Computed(bool(builtins & _SEE_GLOBALS), modules, None in found)
+    resolves = any(call.callee.names[-1] in _RESOLVE_BY_NAME for call in flow.calls)
+    return Computed(bool(builtins & _SEE_GLOBALS), modules, resolves or None in found)
 
 
 def _modules(key: Path, namespace: Namespace) -> list[ModuleType] | None:

@@ -41,10 +41,10 @@ def files_scanned_by(value: Any) -> list[str]:
 
 
 def databases_of(value: Any) -> list[str]:
-    """The files behind an SQLite connection."""
+    """The files behind an SQLite connection. A database in memory has an empty name."""
     if (sqlite := sys.modules.get("sqlite3")) and isinstance(value, sqlite.Connection):
         with suppress(sqlite.ProgrammingError):  # closed, or another thread's: calls cannot use it
             cursor = value.cursor()
             cursor.row_factory = None
-            return [file for _, _, file in cursor.execute("PRAGMA database_list") if file]
+            return [file for _, _, file in cursor.execute("PRAGMA database_list")]
     return []

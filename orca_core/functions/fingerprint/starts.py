@@ -8,9 +8,12 @@ import re
 import sys
 from collections import deque
 from collections.abc import Iterable
+from datetime import datetime
 from itertools import islice
 from typing import Any
 
+from orca_core.functions.fingerprint.flow import flow_of
+from orca_core.functions.fingerprint.project import innermost
 from orca_core.functions.fingerprint.state import MISSING, WHOLE, State, is_empty, peek
 
 starts: dict[tuple[int, Any], "Start"] = {}
@@ -81,11 +84,21 @@ class Start:
 
 
 def has_start(state: State) -> bool:
-    """Not so counters, cached properties, iterators, nor stores that outlive the process."""
+    """Not so cached properties, timers, iterators, nor stores that outlive the process."""
     if state.key is WHOLE:
         return state.listed and isinstance(state.owner, dict | list | set | deque)
-    is_counter = not state.writers and isinstance(state.save(), int | float)
-    return state.listed and not is_counter and not state.is_derived
+    is_timer = isinstance(state.save(), float | datetime) and any(
+        map(_tells_time, state.writers.values())
+    )
+    return state.listed and not is_timer and not state.is_derived
+
+
+def _tells_time(writer: object) -> bool:
+    code = getattr(innermost(writer), "__code__", None)
+    calls = flow_of(code).calls if code else ()
+    return any(
+        call.callee.names[-1] in ("time", "monotonic", "perf_counter", "now") for call in calls
+    )
 
 
 def _cells() -> list[str]:

@@ -20,7 +20,7 @@ CONTAINERS = (list, set, deque, bytearray, MutableMapping, Iterator)
 _STATEFUL_PACKAGES = frozenset(
     {
         *("_thread", "threading", "queue", "_queue", "asyncio", "_asyncio", "concurrent"),
-        *("multiprocessing", "logging", "socket", "ssl", "sqlite3", "_contextvars"),
+        *("multiprocessing", "logging", "socket", "ssl", "sqlite3", "_contextvars", "_csv"),
         *("loguru", "structlog", "tqdm", "filelock"),
     }
 )

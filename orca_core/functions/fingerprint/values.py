@@ -5,6 +5,7 @@ import dataclasses
 import io
 import os
 import pickle
+import struct
 import sys
 import weakref
 from abc import ABC, abstractmethod
@@ -39,6 +40,8 @@ MAX_NESTING = 100
 STATE = ("state",)
 _SCALARS = frozenset({int, float, bool, complex, bytes, str, type(None)})
 _VIEWS: tuple[type, ...] = (type({}.keys()), type({}.values()), type({}.items()))
+# What scikit-learn notes while it fits that differs every time: an address, and timings.
+_INCIDENTAL = frozenset({"_stop_words_id", "refit_time_"})
 
 
 class UnhashableError(Exception):
@@ -55,6 +58,7 @@ class Encoder(ABC):
         self.caches: dict[int, Any] = {}  # the wrappers made by `lru_cache` and its kin
         self.handles: dict[int, Any] = {}  # this library's own objects, such as resources
         self.left_out: dict[tuple[int, Any], None] = {}  # the state that was met on the way
+        self.met_library_object = False
         self._secrets = revealed()
         self._open: dict[int, int] = {}
         # Each value is held so that its id stays its own.
@@ -106,7 +110,13 @@ class Encoder(ABC):
             value = attributes[name]
             if name in ("__dict__", "__pydantic_private__") and isinstance(value, dict):
                 tokens.append((name, self.attributes(owner, value)))
-            elif name not in self.ignore and not self.is_state(owner, name):
+            elif (
+                name not in self.ignore
+                and name not in _INCIDENTAL
+                and not self.is_state(owner, name)
+            ):
+                if name == "cv_results_" and type(value) is dict:
+                    value = {key: item for key, item in value.items() if not key.endswith("_time")}
                 tokens.append((self.token(name), self.token(value, name)))
         return tokens
 
@@ -134,14 +144,15 @@ class Encoder(ABC):
             return self.file(value.name)
         if is_stateful(kind) or value is os.environ or value is sys.modules:
             self.state.update([name] if name and value is not os.environ else [])
-            self.effects.files.update(databases_of(value))
-            return STATE
+            return self._database(value) or STATE
         for path in files_scanned_by(value):
             self.file(path)
         if (function := plain(value)) is not value:
             return self.token(function)
         if is_ours(value):
             self.handles[id(value)] = value
+        elif str(kind.__module__).partition(".")[0] not in sys.stdlib_module_names:
+            self.met_library_object |= is_named(kind)
         if callable(value):
             self.called(value)
         parts = self._parts(value)
@@ -154,6 +165,15 @@ class Encoder(ABC):
     def file(self, path: str) -> object:
         """The token of a file or folder: its content."""
         return self.add(f"file {os.path.basename(path)}", digest_of(path))
+
+    def _database(self, connection: Any) -> object:
+        """The content of an SQLite database in memory. One in a file is left to the run's watch."""
+        files = databases_of(connection)
+        self.effects.files.update(filter(None, files))
+        if files[:1] != [""]:
+            return None
+        self.met_library_object = True
+        return list(connection.iterdump())
 
     def _mapping(self, mapping: Mapping[Any, Any]) -> object:
         if self.effects.state:
@@ -186,6 +206,8 @@ class Encoder(ABC):
             return value.__name__
         if isinstance(value, CodeType):
             return flow_of(value).digest, value.co_names
+        if isinstance(value, struct.Struct):
+            return value.format
         if isinstance(value, weakref.ref):
             return [value()]
         if isinstance(value, bytearray | memoryview):

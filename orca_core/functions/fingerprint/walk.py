@@ -9,12 +9,12 @@ from functools import cached_property, partial
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
-from orca_core.functions.fingerprint.ambient import settings
+from orca_core.functions.fingerprint.ambient import settings, variables_named, variables_of
 from orca_core.functions.fingerprint.bytecode import digest
 from orca_core.functions.fingerprint.classes import annotations_of, members_of
 from orca_core.functions.fingerprint.effects import Effects, cells_of, defaults_of
-from orca_core.functions.fingerprint.flow import Flow, flow_of
-from orca_core.functions.fingerprint.names import Lookup, computed_lookups, look_up
+from orca_core.functions.fingerprint.flow import Flow, Path, flow_of
+from orca_core.functions.fingerprint.names import computed_lookups, look_up, setting_in
 from orca_core.functions.fingerprint.project import (
     OURS,
     Namespace,
@@ -50,6 +50,7 @@ class Walk(Encoder):
         self.functions: list[FunctionType] = []
         self.imports_by_name = False  # whether any module at all might be imported
         self.named_modules: set[str] = set()  # those that may be taken from `sys.modules`
+        self.volatile: set[str] = set()  # the parts that calls may change unseen
         self._started: set[tuple[int, Any]] = set()
         self._contents: dict[tuple[str, int], object] = {}
         self._counts: Counter[str] = Counter()
@@ -57,6 +58,7 @@ class Walk(Encoder):
         self._queue: deque[tuple[tuple[str, int], str, Callable[[], object], bool]] = deque()
         self.classes: list[type] = []
         self._attributes: set[str] = set()
+        self._texts: set[str] = set()
         self._in_data = False
         self._root: object = None
 
@@ -96,6 +98,7 @@ class Walk(Encoder):
                 self._follow_starts()
         if self._attributes & {"__doc__", "getdoc"}:
             self.add("docstrings", [str(code.__doc__) for code in self.functions + self.classes])
+        self.effects.variables.update(variables_named(self.effects, self._texts))
         for label, value in settings(self.effects, self._libraries, self.ignore):
             self.add(label, value)
 
@@ -141,8 +144,10 @@ class Walk(Encoder):
     def _drain(self) -> None:
         while self._queue:
             key, name, make, self._in_data = self._queue.popleft()
+            self.met_library_object = False
             try:
                 self._contents[key] = make()
+                self.volatile.update([key[0]] * self.met_library_object)
             except UnhashableError as error:
                 self.problems.append((name or key[0], error))
 
@@ -165,6 +170,8 @@ class Walk(Encoder):
             return "builtin", name
         if name in ("__name__", "__package__"):
             return "module name"
+        if type(value) is str:
+            self._texts.add(value)
         is_wrapper = callable(value) and peek(value, "__wrapped__") is not MISSING
         label = f"{'helper' if is_wrapper else 'constant'} `{name}`"
         make = partial(self.token, value, name)
@@ -185,7 +192,8 @@ class Walk(Encoder):
         self.functions.append(function)
         flow = flow_of(function.__code__)
         self._attributes |= flow.attributes
-        reads = [self._read(look_up(function, path)) for path in flow.reads]
+        self._texts |= flow.texts
+        reads = [self._read(function, path) for path in flow.reads]
         defaults = [
             (name, self._variable(function, name, name, value))
             for name, value in sorted(defaults_of(function).items())
@@ -194,7 +202,8 @@ class Walk(Encoder):
         computed = self._computed(function, flow)
         return flow.digest, reads, defaults, self.attributes(function, attributes), computed
 
-    def _read(self, found: Lookup) -> object:
+    def _read(self, function: FunctionType, path: Path) -> object:
+        found = look_up(function, path)
         if found.library is not None:
             return self._library(found.library)
         for owner, name, value in found.steps:
@@ -202,7 +211,21 @@ class Walk(Encoder):
             if name in self.ignore or self.is_state(owner, key):
                 return STATE
             last = (owner, key, name, value)
+        # Of `args.gain` or `CONFIG["gain"]`, only that setting counts.
+        for how, step in path.steps[len(found.steps) - 1 :]:
+            _, _, name, holder = last
+            setting = setting_in(holder, how, step)
+            if setting is None or self._changes(holder, setting[0]):
+                break
+            if setting[0] in self.ignore and how == ".":
+                return STATE
+            title = f"{name}.{step}" if how == "." else f"{name}[{setting[0]!r}]"
+            last = (holder, setting[0], title, setting[1])
         return self._variable(*last)
+
+    def _changes(self, holder: object, key: str) -> bool:
+        owners = [holder, *(holder if isinstance(holder, type) else type(holder)).__mro__]
+        return any((id(each), k) in self.effects.state for each in owners for k in (key, WHOLE))
 
     def _follow_starts(self) -> None:
         """Count the starting value of the state that was met, if the code reads it back."""
@@ -255,6 +278,7 @@ class Walk(Encoder):
 
     def _class(self, kind: type) -> object:
         self.classes.append(kind)
+        self.effects.variables.update(variables_of(kind))
         members = members_of(kind)
         methods = {k: members.pop(k) for k in list(members) if hasattr(type(members[k]), "__get__")}
         code = self.token((type(kind), kind.__bases__)), self.attributes(kind, methods)

@@ -16,12 +16,14 @@ def probe(project, mode):
     sys.path.insert(0, str(project))
     try:
         function = importlib.import_module("main").f
-        found = {"digest": fingerprint(function).digest}
+        before = fingerprint(function)
+        found = {"digest": before.digest}
         if mode == "pack":
             project.with_suffix(".parcel").write_bytes(pack(function))
         watch = Watch(function)
         found["result"] = repr(function(1))
         watch.kept()
+        before.settle()
         return found | {"after": fingerprint(function).digest}
     finally:
         sys.path.pop(0)
