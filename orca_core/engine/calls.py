@@ -129,6 +129,7 @@ class Calls:
             self._committer.close()
             self._ticker.join()
             self._ended = True
+            self._resolved.note_calls_ended()
             self._show(last=True)
 
     def _tick(self) -> None:
