@@ -12,6 +12,7 @@ from orca_core.engine.ports import Item, execute_pod
 from orca_core.engine.run import RunOptions
 from orca_core.errors import InputValidationError
 from orca_core.functions.fingerprint import fingerprint
+from orca_core.functions.watch import Watch
 from orca_core.graph.nodes import CacheMode, Node, OperatorNode
 from orca_core.graph.slots import Slot
 from orca_core.graph.tracker import TRACKER_MANAGER
@@ -153,6 +154,10 @@ class _UserKernel(Kernel):
     def __init__(self, pod: StaticOutputPod) -> None:
         self._pod = pod
         self.kind = type(pod).__name__  # type: ignore[misc]
+        self._read_files = False
+
+    def is_volatile(self) -> bool:
+        return self._read_files
 
     def settings(self) -> dict[str, Any]:
         return {"code": fingerprint(self._pod).digest}
@@ -190,8 +195,10 @@ class _UserKernel(Kernel):
             raise
 
     def apply(self, *inputs: Frame) -> Frame:
-        with TRACKER_MANAGER.no_tracking():
+        watch = Watch(self._pod)
+        with TRACKER_MANAGER.no_tracking(), watch.calls(int) as recording:
             result = self._pod.static_process(*map(stream_of, inputs))
+        self._read_files |= bool(watch.kept() | recording.files(0))
         if isinstance(result, Stream):
             frame = result._frame().map_columns(lambda _, column: column.loaded())
             columns, tags = frame.columns, list(frame.tags)
