@@ -1,7 +1,7 @@
 """The sensor: a run when a source version, a tracked file or code changes, and only then."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 import dagster as dg
@@ -48,30 +48,45 @@ class _Tick:
         self._graph = context.repository_def.asset_graph
         self._store = getattr(context.resources, RESOURCE_KEY).override()
         self._before: dict[str, dict[str, list[str]]] = json.loads(context.cursor or "{}")
+        self._cursor: dict[str, dict[str, list[str]]] = {}
+        self._runs: dict[str, set[dg.AssetKey]] = {}
+        self._missing: dict[str, str] = {}
 
     def result(self) -> dg.SensorResult:
         """The runs to launch, or the reason for none."""
-        runs: dict[str, set[dg.AssetKey]] = {}
-        cursor, missing, keys = {}, dict[str, str](), self._layout.keys
-        for part, changes in self._changes():
-            absent = {label: each.missing for label, each in changes.items() if each.missing}
-            waiting, missing = self._downstream(absent), missing | absent
-            changes = {label: each for label, each in changes.items() if keys[label] not in waiting}
-            due = [label for label, each in changes.items() if self._is_due(part, label, each)]
-            if part == _WHOLE and runs:  # what the partitions' runs leave out is for a later tick
-                covered = set().union(*runs.values())
-                changes = {k: v for k, v in changes.items() if k not in due or keys[k] in covered}
-            elif due:
-                assets = self._downstream(due) - waiting
-                runs[part] = {a for a in assets if part or not self._graph.get(a).is_partitioned}
-            cursor[part] = {label: [each.own, each.inputs] for label, each in changes.items()}
+        layout, started = self._layout, self._started_partitions()
+        for part in started:
+            found = layout.pipeline.outdated(partition=layout.partition(part), store=self._store)
+            self._consider(part, {label: found[label] for label in layout.nodes if label in found})
+        try:
+            if started or not layout.partitioned:
+                self._consider(_WHOLE, self._unpartitioned_changes())
+        except orca.InputValidationError:
+            if not self._runs:  # they may be the very runs that give all partitions equal columns
+                raise
         requests = [
             dg.RunRequest(asset_selection=sorted(assets), partition_key=part or None)
-            for part, assets in runs.items()
+            for part, assets in self._runs.items()
         ]
-        reason = " ".join(f"Waiting for {label!r}: {why}" for label, why in missing.items())
-        reason = orca.redact(reason) or "Nothing has changed."
-        return dg.SensorResult(requests, None if requests else reason, json.dumps(cursor))
+        waits = " ".join(f"Waiting for {label!r}: {why}" for label, why in self._missing.items())
+        reason = None if requests else orca.redact(waits) or "Nothing has changed."
+        return dg.SensorResult(requests, reason, json.dumps(self._cursor))
+
+    def _consider(self, part: str, changes: Changes) -> None:
+        """Ask for a run of what is due, and remember what has been dealt with."""
+        missing = {label: each.missing for label, each in changes.items() if each.missing}
+        self._missing |= missing
+        keys, waiting = self._layout.keys, self._downstream(missing)
+        changes = {label: each for label, each in changes.items() if keys[label] not in waiting}
+        due = [label for label, each in changes.items() if self._is_due(part, label, each)]
+        if part == _WHOLE and self._runs:  # what the partitions' runs leave out is for a later tick
+            covered = set().union(*self._runs.values())
+            changes = {k: v for k, v in changes.items() if k not in due or keys[k] in covered}
+        elif due:
+            assets = self._downstream(due) - waiting
+            self._runs[part] = {a for a in assets if part or not self._graph.get(a).is_partitioned}
+        if changes:
+            self._cursor[part] = {label: [each.own, each.inputs] for label, each in changes.items()}
 
     def _is_due(self, part: str, label: str, change: orca.Outdated) -> bool:
         own, inputs = self._before.get(part, {}).get(label, ("", ""))
@@ -82,19 +97,11 @@ class _Tick:
             self._instance, self._layout, label, part or None
         )
 
-    def _changes(self) -> Iterator[tuple[str, Changes]]:
-        """The outdated nodes of each partition that has been started, then those of none."""
-        layout, pipeline = self._layout, self._layout.pipeline
-        started = self._started_partitions()
-        for part in started:
-            found = pipeline.outdated(partition=layout.partition(part), store=self._store)
-            if changes := {label: found[label] for label in layout.nodes if label in found}:
-                yield part, changes
-        if started or not layout.partitioned:
-            found = pipeline.outdated(store=self._store)
-            found |= behind(self._instance, layout, self._store, found)
-            whole = layout.nodes.keys() - layout.partitioned
-            yield _WHOLE, {label: each for label, each in found.items() if label in whole}
+    def _unpartitioned_changes(self) -> Changes:
+        found = self._layout.pipeline.outdated(store=self._store)
+        found |= behind(self._instance, self._layout, self._store, found)
+        whole = self._layout.nodes.keys() - self._layout.partitioned
+        return {label: each for label, each in found.items() if label in whole}
 
     def _started_partitions(self) -> list[str]:
         """New partitions are left to schedules and backfills: there may be thousands."""

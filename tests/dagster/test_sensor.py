@@ -147,3 +147,12 @@ def test_the_sensor_keeps_started_partitions_up_to_date(lab, tick):
     assert (tick(defs), lab.calls, tick(defs)) == ({"1": EVERYTHING}, [7], {})
     lab.write(1, -7)
     assert (tick(defs), tick(defs)) == ({"1": EVERYTHING}, {})
+
+
+def test_the_sensor_brings_a_new_column_to_the_other_partitions(lab, tick):
+    defs = lab.definitions(partitions=("trial", dg.StaticPartitionsDefinition([*"01"])))
+    for key in "01":
+        lab.run(defs, partition_key=key)
+    lab.file.write_text("subject,trial,x,note\na,0,1,new\nb,1,2,new\n")
+    lab.run(defs, partition_key="0")
+    assert (tick(defs), tick(defs)) == ({"1": EVERYTHING}, {})
