@@ -1,6 +1,5 @@
 """Calls in worker processes on this machine."""
 
-import atexit
 import os
 import signal
 import threading
@@ -8,6 +7,7 @@ import time
 from collections.abc import Generator, Iterator
 from concurrent.futures import BrokenExecutor, Future
 from functools import cache
+from multiprocessing.util import Finalize
 from typing import Any
 
 from orca_core.engine.concurrency import ends_within
@@ -26,7 +26,6 @@ from orca_core.functions.config import worker_count
 
 _idle: list[Any] = []
 """Warm workers. Each is a pool of its own, so that its death takes no other's work with it."""
-atexit.register(_idle.clear)  # a pool that outlives loky's own module prints an error at exit
 _serving: list[Iterator[Report]] = []
 """In a worker, the chunk that it is on."""
 
@@ -95,6 +94,14 @@ class _ProcessSession(RemoteSession):
                 continue  # it died while idle, which is no row's fault
             except IndexError:
                 _idle.append(ProcessPoolExecutor(1, initializer=_prepare, initargs=[os.getpid()]))
+                # Not `atexit`: a child of `multiprocessing`, such as a Dagster step, waits for its
+                # own children first. The priority is above that of closing the workers' queues.
+                Finalize(None, _retire, exitpriority=100)
+
+
+def _retire() -> None:
+    while _idle:
+        _idle.pop().shutdown()
 
 
 def _prepare(parent: int) -> None:
