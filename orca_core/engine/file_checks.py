@@ -30,7 +30,10 @@ class FileCheck:
 
     def holds(self, path: str, digest: str | None, bases: Sequence[str]) -> bool:
         """Whether `path`, recorded under `bases`, still has `digest`."""
-        if set(self._candidates(path, bases).values()) - {None} == {digest} - {None}:
+        now = self._candidates(path, bases)
+        # Code that spells the path in full has no use for its counterparts, so they may be missing.
+        agree = set(now.values()) - {None} == {digest} - {None}
+        if agree and (bases == self.bases or now.get(self._copy_of(path, bases), digest) == digest):
             return True
         self.changed[path] = None
         return False
@@ -69,6 +72,15 @@ class FileCheck:
         if write and not run.options.dry:
             run.publisher.later(lambda: bucket.put_document(file_list_key(name), listed))
         return name
+
+    def _copy_of(self, path: str, bases: Sequence[str]) -> str:
+        """Where the file must be too, if every base that it was under has moved elsewhere."""
+        moves = [(old + "/", new + "/") for old, new in zip(bases, self.bases, strict=False)]
+        moves = [(old, new) for old, new in moves if path.startswith(old)]
+        if not moves or any(new.startswith(old) for old, new in moves):
+            return ""
+        old, new = moves[0]
+        return new + path.removeprefix(old)
 
     def _candidates(self, path: str, bases: Sequence[str]) -> Files:
         """The files that code which opened `path` may open now, with their digests."""

@@ -9,7 +9,7 @@ from typing import Any
 from orca_core.errors import FingerprintError
 from orca_core.functions import opens
 from orca_core.functions.fingerprint.effects import Effects, Scope
-from orca_core.functions.fingerprint.flow import FOREVER, Site
+from orca_core.functions.fingerprint.facts import FOREVER, Site
 from orca_core.functions.fingerprint.project import innermost, is_project_function
 from orca_core.functions.fingerprint.starts import starts
 from orca_core.functions.fingerprint.state import MISSING, WHOLE, State, is_empty
@@ -34,8 +34,9 @@ class Keeper(ABC):
 class Memo(Keeper):
     """A variable, an attribute or a container that its own functions fill."""
 
-    def __init__(self, state: State, *, unfilled: bool = False) -> None:
+    def __init__(self, state: State, *, unfilled: bool = False, since: int = 0) -> None:
         self.state = state
+        self._since = since  # what was loaded before this is known to be gone
         self.sites: dict[int, int] = {}  # code id -> the offset up to which an open is kept
         self.digests: dict[str, object] = {}
         self.edits = 0  # to its starting value
@@ -67,8 +68,8 @@ class Memo(Keeper):
         ):
             raise FingerprintError(
                 f"`{self.state.name}` was filled before the first run, and a file, code or a "
-                "constant behind it has changed since. Empty it or restart Python, or keep the "
-                "value with functools.cache or orca.resource, which are renewed for you."
+                "constant behind it has changed since. Assign it afresh or restart Python, or "
+                "keep the value with functools.cache or orca.resource, which are renewed for you."
             )
         self._forget()
         self.reset_at = time
@@ -76,7 +77,7 @@ class Memo(Keeper):
     def _loads(self) -> Iterator[tuple[tuple[str, str | None], opens.Load]]:
         for code, end in list(self.sites.items()):
             for key, load in opens.loads_by(code).items():
-                is_early = not self.began_empty and load.time < self._first_seen
+                is_early = not self.began_empty and self._since < load.time < self._first_seen
                 if load.offset < end and (load.time > self.reset_at or is_early):
                     yield key, load
 
@@ -145,13 +146,16 @@ def _find(walk: Walk) -> dict[Memo, list[object]]:
     for key, state in walk.effects.state.items():
         if _is_memo(state) and not walk.effects.used.isdisjoint(state.names):
             memo, start = _memos.get(key), starts.get(key)
-            if memo and start and memo.edits != start.edits:
-                # It has a new starting value, and what calls made of the old one must go.
-                state.restore(start.content)
-                memo = None
-            if memo is None:
-                memo = _memos[key] = Memo(state, unfilled=state.is_derived)
-                memo.edits = start.edits if start else 0
+            edits = start.edits if start else 0
+            # Calls made under an old starting value, or directly under unknown code, must go.
+            is_outdated = memo is not None and memo.edits != edits
+            is_unknown = start is not None and start.was_tried and not (memo and memo.digests)
+            if memo is None or is_outdated or is_unknown:
+                if start and (is_outdated or is_unknown):
+                    state.restore(start.content)
+                since = memo.reset_at if memo else 0
+                memo = _memos[key] = Memo(state, unfilled=state.is_derived, since=since)
+                memo.edits = edits
             if state.is_derived and not memo.digests:
                 memo.initial, memo.reset_at = MISSING, 0
             for site, writer in state.writers.items():

@@ -10,7 +10,6 @@ from contextvars import ContextVar
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
-from orca_core.functions.fingerprint.flow import FOREVER
 from orca_core.functions.fingerprint.project import is_library_path, is_library_source
 from orca_core.model.digests import PRESENCE, stamp_of
 
@@ -133,12 +132,12 @@ def recordings() -> list[Recording]:
     if not _live or thread.name.startswith("orca-") or thread is threading.main_thread():
         return []
     # Nothing says which call a thread works for, so unless it runs a pipeline, it works for all.
-    return [] if is_engine_at_work() else list(_live)
+    return list(_live) if all(map(_is_not_engine, _stack(sys._getframe()))) else []
 
 
-def is_engine_at_work() -> bool:
-    """Whether the running code was started by this library."""
-    return not all(map(_is_not_engine, _stack(sys._getframe())))
+def is_for_project() -> bool:
+    """Whether the running code works for a call or the project's code, not for the engine."""
+    return bool(recordings()) or any(_project_frames(sys._getframe()))
 
 
 def loads_by(code: int) -> dict[tuple[str, str | None], Load]:
@@ -221,21 +220,15 @@ def read(target: object, suffix: str = "", *, sure: bool = True) -> None:
                 for listener in before_load:
                     listener(frame)
             loads = _logs.setdefault(id(frame.f_code), _Log(frame.f_code, {})).loads
-            offset = min(
-                frame.f_lasti, loads[path, stamp].offset if (path, stamp) in loads else FOREVER
-            )
-            loads[path, stamp] = Load(next(clock), offset, sure and suffix != PRESENCE)
+            first = loads[path, stamp].offset if (path, stamp) in loads else frame.f_lasti
+            is_sure = sure and suffix != PRESENCE
+            loads[path, stamp] = Load(next(clock), min(first, frame.f_lasti), is_sure)
 
 
 def _keeping_frames(caller: FrameType, watching: list[Recording]) -> list[FrameType]:
     """The running functions that might keep what is read. Outside a call, any of the project's."""
     if not watching:
-        frames = itertools.takewhile(_is_not_engine, _stack(caller))
-        return [
-            frame
-            for frame in frames
-            if not is_library_source(frame.f_code.co_filename) and frame.f_code.co_name[0] != "<"
-        ]
+        return [frame for frame in _project_frames(caller) if frame.f_code.co_name[0] != "<"]
     found = []
     for recording in watching:
         if recording.codes:
@@ -244,6 +237,11 @@ def _keeping_frames(caller: FrameType, watching: list[Recording]) -> list[FrameT
                 stack += _stack(sys._current_frames().get(recording.thread))
             found += [frame for frame in stack if id(frame.f_code) in recording.codes]
     return found
+
+
+def _project_frames(caller: FrameType) -> Iterator[FrameType]:
+    frames = itertools.takewhile(_is_not_engine, _stack(caller))
+    return (frame for frame in frames if not is_library_source(frame.f_code.co_filename))
 
 
 def _is_not_engine(frame: FrameType) -> bool:

@@ -30,6 +30,7 @@ _READERS = {
     "tables": "open_file",
     "xarray": "open_dataset open_dataarray open_mfdataset",
     "soundfile": "SoundFile.__init__",
+    "cv2": "imread imreadmulti",
     "rasterio": "open",
     "duckdb": "read_csv read_parquet read_json",
 }
@@ -40,6 +41,8 @@ _WORD = re.compile(r"""'([^']+)'|"([^"]+)"|([^\s'"=<>|;&()]+)""")
 
 def _paths(source: object) -> Iterator[str]:
     """The local paths in an argument, which may as well be a URL, a buffer or a list."""
+    if not opens.is_for_project():
+        return
     for each in source if isinstance(source, list | tuple) else [source]:
         if isinstance(each, str | os.PathLike) and "://" not in (path := os.fsdecode(each)):
             yield os.path.expanduser(path)
@@ -52,8 +55,7 @@ def _reads(source: object, options: Options) -> None:
 
 
 def _scans(source: object, options: Options) -> None:
-    if not opens.is_engine_at_work():
-        scanned.update(_paths(source))
+    scanned.update(_paths(source))
     _reads(source, options)
 
 
@@ -72,12 +74,13 @@ def _opens_delta(table: object, _: Options) -> None:
         opens.read(os.path.join(path, "_delta_log"), "/")
 
 
-def _probes(suffix: str, target: object, _: Options) -> None:
+def _probes(suffix: str, target: Any, _: Options) -> None:
     if not opens.recordings():
         return
     caller = sys._getframe(3)  # past the tap's two frames
     if not is_library_source(caller.f_code.co_filename):
-        opens.read(target, suffix)
+        # A folder's size says nothing of the files in it.
+        opens.read(target, suffix or PRESENCE * os.path.isdir(target))
     elif str(caller.f_globals.get("__name__")).startswith(_CAUTIOUS):
         for path in _paths(target):
             if not os.access(path, os.F_OK):
@@ -98,8 +101,8 @@ def _runs(command: Any, folder: Any = None) -> None:
 
 
 def _queries(query: object, _: Options) -> None:
-    for quoted, *_rest in _WORD.findall(query) if isinstance(query, str) else ():
-        for path in filter(os.path.isfile, expanded(quoted)):
+    for pattern in _paths(re.findall(r"'([^']+)'", query) if isinstance(query, str) else []):
+        for path in filter(os.path.isfile, expanded(pattern)):
             opens.read(path, sure=False)
 
 
@@ -120,6 +123,8 @@ def listen() -> None:
         tap(module, names, _reads)
     tap("polars", " ".join(f"scan_{kind}" for kind in _FORMATS), _scans)
     tap("polars", " ".join(f"DataFrame.write_{k} LazyFrame.sink_{k}" for k in _FORMATS), _writes)
+    tap("xarray", "Dataset.to_netcdf", _writes)
+    tap("cv2", "imwrite", _writes)
     # PyArrow's compiled readers and writers all pass their paths through this.
     tap("pyarrow.util", "_stringify_path", _reads_or_writes)
     tap("duckdb", "sql query", _queries)

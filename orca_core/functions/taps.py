@@ -1,7 +1,7 @@
-"""Hear of the calls of a library's Python function, for what raises no audit event.
+"""Hear of the calls of a library's function, for what raises no audit event.
 
-The function's code is swapped, and not the module's attribute. So it stays the same object, and
-is heard under whatever name it was imported, however early.
+A Python function's code is swapped, so it stays the same object, and is heard under whatever name
+it was imported, however early. A compiled one can only be replaced in its module.
 """
 
 import inspect
@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import cache
 from importlib.machinery import ModuleSpec
-from types import CodeType, FunctionType, ModuleType
+from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 Listener = Callable[[Any, dict[str, Any]], None]
@@ -31,12 +31,27 @@ def tap(module: str, names: str, listener: Listener) -> None:
 
 def _tap_module(title: str, module: object) -> None:
     for name, listener in _waiting.pop(title, ()):
-        function: Any = module
+        found: Any = module
         for part in name.split("."):
-            function = getattr(function, part, None)
-        function = inspect.unwrap(function)
+            owner, found = found, getattr(found, part, None)
+        function = inspect.unwrap(found)
         if isinstance(function, FunctionType) and not hasattr(function, "__tapped__"):
             _swap(function, listener)
+        elif isinstance(found, BuiltinFunctionType):
+            setattr(owner, part, _wrapped(found, title, listener))
+
+
+def _wrapped(compiled: Any, module: str, listener: Listener) -> object:
+    def hear(args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        listener(next(iter([*args, *keywords.values()]), None), keywords)
+        return compiled
+
+    def tapped(*args: Any, **keywords: Any) -> Any:
+        return hear(args, keywords)(*args, **keywords)
+
+    tapped.__name__ = tapped.__qualname__ = compiled.__name__
+    tapped.__module__, tapped.__doc__ = module, compiled.__doc__
+    return tapped
 
 
 def _swap(function: Any, listener: Listener) -> None:

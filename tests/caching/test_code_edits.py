@@ -131,3 +131,65 @@ def test_replicates_of_a_random_function_are_separate_draws_that_last():
     first = draws([1, 2])
     assert draws([0, 1, 2])[1:] == first
     assert len(drawn) == 3 and first[0] != first[1]
+
+
+MEMO = "SEEN = {}\ndef g(x): return SEEN.setdefault(x, x * 2)"
+
+
+def rerun(pipeline):
+    return pipeline.run()["first"].computed, pipeline.first.column("y")
+
+
+def test_an_edit_to_state_between_runs_counts_and_a_direct_call_does_not():
+    pipeline, log = load("g(x)", top=MEMO + "\nLOG.append(globals())")
+    module = log[0]
+    assert rerun(pipeline) == (2, [2.0, 4.0])
+    module["first"](7.0)
+    assert rerun(pipeline) == (0, [2.0, 4.0])
+    module["SEEN"].clear()
+    module["SEEN"][1.0] = 5.0
+    assert rerun(pipeline) == (2, [5.0, 4.0])
+
+
+def test_a_memo_that_a_direct_call_filled_before_an_edit_is_emptied():
+    top = MEMO.replace("2", "GAIN") + "\nGAIN = 2\nLOG.append(globals())"
+    pipeline, log = load("g(x)", top=top)
+    pipeline.plan()
+    log[0]["first"](1.0)
+    log[0]["GAIN"] = 3
+    assert rerun(pipeline) == (2, [3.0, 6.0])
+
+
+def test_a_sweep_over_a_setting_in_a_dict_that_calls_also_write():
+    top = "CFG = {'gain': 1}\ndef g(x): CFG.update({str(x): x}); return x * CFG['gain']"
+    for computed in (2, 0):
+        pipeline, log = load("g(x)", top=top + "\nLOG.append(CFG)")
+        for gain in (1, 3):
+            log[0]["gain"] = gain
+            assert rerun(pipeline) == (computed, [gain, gain * 2])
+
+
+def test_what_calls_do_to_an_array_is_no_edit():
+    top = "import numpy\nA = numpy.ones(2)\nLOG.append(A)\ndef g(x): A[0] = x; return A.sum()"
+    pipeline, log = load("g(x)", top=top)
+    assert [rerun(pipeline), rerun(pipeline)] == [(2, [2.0, 3.0]), (0, [2.0, 3.0])]
+    log[0][1] = 2
+    assert rerun(pipeline) == (2, [3.0, 4.0])
+
+
+def test_the_command_line_counts_for_code_that_reads_it(monkeypatch):
+    for gain, computed in [("2", 2), ("2", 0), ("3", 2)]:
+        monkeypatch.setattr("sys.argv", ["lab.py", gain])
+        assert run("x * int(sys.argv[1])", top="import sys")[1] == computed
+
+
+def test_a_class_that_only_a_pickled_file_names_counts(python):
+    program = PROGRAM.format(
+        body="pickle.loads(b'cmodels\\nModel\\n)R.').gain * x",
+        top="import pickle; LOG = []",
+        options="",
+    )
+    Path("lab.py").write_text(program + "print(pipeline.first.column('y'))")
+    for gain in (2, 30):
+        Path("models.py").write_text(f"class Model: gain = {gain}")
+        assert json.loads(python("lab.py")) == [gain, gain * 2]

@@ -142,6 +142,9 @@ def test_a_copy_of_the_project_looks_at_its_own_files(monkeypatch):
     assert run(undeclared, names) == (["1", "default"], [])
     write({"a.cfg": "2"})
     assert run(undeclared, names) == (["2", "default"], ["a"])
+    shutil.copytree("../one", "../three", ignore=shutil.ignore_patterns("a.cfg"))
+    monkeypatch.chdir("../three")
+    assert run(undeclared, names) == (["default", "default"], ["a"])
 
 
 @pytest.mark.parametrize("keeper", ["resource", "cache"])
@@ -294,3 +297,15 @@ def test_a_file_that_is_opened_only_if_it_exists_counts():
     assert run(optional, names)[0] == ["default", "default"]
     write({"extra.cfg": "1"})
     assert run(optional, names)[0] == ["1", "1"]
+
+
+def test_an_operator_that_reads_a_file_is_applied_in_every_run():
+    class Chosen(orca.UnaryOperator):
+        def static_process(self, stream):
+            return stream.to_polars().head(int(Path("count").read_text()))
+
+    for count in (1, 2):
+        write({"count": str(count)})
+        with orca.Pipeline("lab", store=".orca"):
+            stream = Chosen()(names())
+        assert stream.column("name") == ["a", "b"][:count]

@@ -1,6 +1,8 @@
 import inspect
+import pickle
 import sys
 from pathlib import Path
+from types import ModuleType
 
 from orca_core.functions.taps import tap
 
@@ -24,3 +26,12 @@ def test_a_module_is_tapped_when_it_is_imported_and_behaves_as_before(monkeypatc
     assert [Reader("a").mode, Reader(mode="w", size=2, path="b").mode] == ["r", "ww"]
     assert [(path, others.get("mode")) for path, others in heard] == [("a", None), ("b", "w")]
     assert str(inspect.signature(Reader)) == "(path, mode='r', *, size=1)"
+
+
+def test_a_compiled_function_is_replaced_in_its_module(monkeypatch):
+    module, heard = ModuleType("compiled"), []
+    module.len = len
+    monkeypatch.setitem(sys.modules, "compiled", module)
+    tap("compiled", "len", lambda first, _: heard.append(first))
+    assert (module.len("abc"), heard) == (3, ["abc"])
+    assert pickle.loads(pickle.dumps(module.len)) is module.len

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from orca_core.errors import FingerprintError, InputValidationError
+from orca_core.functions.fingerprint import fingerprint
 from orca_core.functions.resources import resource
 from orca_core.functions.shipping import pack, unpack
 from orca_core.functions.watch import Watch, unwatched
@@ -125,6 +126,17 @@ def test_what_cannot_be_renewed_is_an_error(tmp_path):
         Watch(f)
     f.__globals__["a"].t = None
     assert run(f)[0] == [200, 201]
+
+
+def test_a_memo_that_is_assigned_is_not_blamed_for_files_that_it_held_before(tmp_path):
+    f = define(KEEPERS["lazy global"] + USER)
+    for text in ("10", "200"):
+        (tmp_path / "table").write_text(text)
+        fingerprint(f)
+        run(f)
+    f.__globals__["T"] = 5
+    fingerprint(f)
+    assert run(f)[0] == [5, 6]
 
 
 def test_a_cache_is_renewed_when_another_function_renewed_the_one_below(tmp_path):

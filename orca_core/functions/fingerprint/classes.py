@@ -2,9 +2,17 @@
 
 import inspect
 import sys
+from collections.abc import Iterator
 from enum import EnumType
+from functools import cached_property
 from typing import Any
 
+from orca_core.functions.fingerprint.project import is_named
+
+# Methods that ran when a class or an instance was made, and need not run again in a call.
+CONSTRUCTORS = frozenset(
+    {"__init__", "__post_init__", "__new__", "__init_subclass__", "__set_name__", "__setstate__"}
+)
 _BOOKKEEPING = frozenset(
     {
         *("__module__", "__qualname__", "__doc__", "__dict__", "__weakref__", "__slotnames__"),
@@ -60,3 +68,21 @@ def annotations_of(owner: Any) -> dict[str, Any]:
             except (NameError, AttributeError, SyntaxError, TypeError):
                 annotations[name] = text  # meant for a type checker only
     return annotations
+
+
+def functions_in(kind: type, member: object) -> Iterator[object]:
+    """What runs when a class's member is used."""
+    if isinstance(member, classmethod | staticmethod):
+        yield member.__get__(None, kind)
+    elif isinstance(member, property):
+        yield member.fget
+    elif isinstance(member, cached_property):
+        yield member.func
+    elif not isinstance(member, type):
+        yield member
+
+
+def inherited(kind: type) -> set[str]:
+    """The methods that a library would call: those of its base classes, or else all public ones."""
+    names = {name for base in kind.__mro__[:-1] if is_named(base) for name in vars(base)}
+    return (names or {name for name in dir(kind) if name[0] != "_"}) - CONSTRUCTORS

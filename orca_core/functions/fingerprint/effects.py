@@ -10,7 +10,8 @@ from types import BuiltinMethodType, CellType, CodeType, FunctionType, MethodTyp
 from typing import Any, NamedTuple
 
 from orca_core.functions.fingerprint.bytecode import parameters
-from orca_core.functions.fingerprint.flow import Call, Flow, Path, Site, flow_of
+from orca_core.functions.fingerprint.facts import Call, Flow, Path, Site
+from orca_core.functions.fingerprint.flow import flow_of
 from orca_core.functions.fingerprint.native import fixed_files
 from orca_core.functions.fingerprint.project import (
     Namespace,

@@ -6,7 +6,7 @@ from types import FunctionType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
 from orca_core.functions.fingerprint.effects import cells_of
-from orca_core.functions.fingerprint.flow import Flow, Path
+from orca_core.functions.fingerprint.facts import Flow, Path
 from orca_core.functions.fingerprint.project import (
     Namespace,
     absolute,

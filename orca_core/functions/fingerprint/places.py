@@ -5,7 +5,7 @@ Which value is a file cannot be told from the code, so any but a global or a con
 
 from collections.abc import Collection, Iterable, Iterator
 
-from orca_core.functions.fingerprint.flow import TEXT, Flow, Path, is_fixed
+from orca_core.functions.fingerprint.facts import TEXT, Flow, Path, is_fixed
 from orca_core.model.files import PathUse
 
 _OF_NAME = frozenset({"name", "stem", "suffix", "suffixes", "basename"})

@@ -19,6 +19,9 @@ from orca_core.functions.fingerprint.state import MISSING, WHOLE, State, is_empt
 starts: dict[tuple[int, Any], "Start"] = {}
 """By place, as in `Effects.state`."""
 _direct_calls = 0
+_CLOCKS = ("time", "monotonic", "perf_counter", "now")
+# What follows a name in a line that assigns to it or changes it.
+_WRITE = r"(.*(?<![=!<>])=(?!=)|\S*\.(update|setdefault|append|extend|insert|add|pop|remove)\()"
 
 
 def note_direct_call() -> None:
@@ -34,6 +37,7 @@ class Start:
         self._state = state  # held so that its owner's id stays its own
         self.content = state.save()
         self.edits = 0
+        self.was_tried = False  # whether direct calls have added to it
         self.settle()
 
     def settle(self) -> None:
@@ -48,7 +52,7 @@ class Start:
         is_changed = replaced or self._length() != self._size
         owner, whole = self._state.owner, self._state.key is WHOLE
         if (replaced and not is_empty(self.content)) or (
-            is_changed and not self._was_tried(functions)
+            is_changed and not self._is_by_direct_call(functions)
         ):
             if whole and isinstance(owner, dict) and len(owner) >= self._size:
                 added = dict(islice(owner.items(), self._size, None))
@@ -57,6 +61,8 @@ class Start:
             else:
                 self.content = self._state.save()
             self.edits += 1
+        elif is_changed:
+            self.was_tried = True
         self.settle()
 
     def _own(self) -> dict[Any, Any]:
@@ -71,13 +77,13 @@ class Start:
     def _length(self) -> int:
         return len(self._state.owner) if self._state.key is WHOLE else 0
 
-    def _was_tried(self, functions: Iterable[str]) -> bool:
+    def _is_by_direct_call(self, functions: Iterable[str]) -> bool:
         """Whether a pod was called meanwhile, or a cell called one of `functions`.
 
-        A cell that names the state may well have assigned to it.
+        Not so if a cell also writes to the state by name.
         """
         text = "\n".join(_cells()[self._cells :])
-        if not self._state.names.keys().isdisjoint(re.findall(r"\w+", text)):
+        if any(re.search(rf"\b{re.escape(name)}\b{_WRITE}", text) for name in self._state.names):
             return False
         called = set(re.findall(r"(\w+)\(", text))
         return self._direct_calls != _direct_calls or not called.isdisjoint(functions)
@@ -87,17 +93,15 @@ def has_start(state: State) -> bool:
     """Not so cached properties, timers, iterators, nor stores that outlive the process."""
     if state.key is WHOLE:
         return state.listed and isinstance(state.owner, dict | list | set | deque)
-    is_timer = isinstance(state.save(), float | datetime) and any(
-        map(_tells_time, state.writers.values())
-    )
+    is_timer = any(map(_tells_time, state.writers.values()))
+    is_timer = is_timer and isinstance(state.save(), float | datetime)
     return state.listed and not is_timer and not state.is_derived
 
 
 def _tells_time(writer: object) -> bool:
     code = getattr(innermost(writer), "__code__", None)
-    calls = flow_of(code).calls if code else ()
-    return any(
-        call.callee.names[-1] in ("time", "monotonic", "perf_counter", "now") for call in calls
+    return code is not None and any(
+        call.callee.names[-1] in _CLOCKS for call in flow_of(code).calls
     )
 
 

@@ -8,7 +8,7 @@ from functools import lru_cache
 from types import CellType, MemberDescriptorType
 from typing import Any
 
-from orca_core.functions.fingerprint.flow import Site
+from orca_core.functions.fingerprint.facts import Site
 from orca_core.functions.fingerprint.project import is_project_class
 
 MISSING: Any = object()

@@ -28,7 +28,8 @@ from typing import Any
 from orca_core.functions.fingerprint.arrays import content_of
 from orca_core.functions.fingerprint.bytecode import digest
 from orca_core.functions.fingerprint.effects import Effects
-from orca_core.functions.fingerprint.flow import FOREVER, Site, flow_of
+from orca_core.functions.fingerprint.facts import FOREVER, Site
+from orca_core.functions.fingerprint.flow import flow_of
 from orca_core.functions.fingerprint.native import databases_of, files_scanned_by
 from orca_core.functions.fingerprint.project import is_globals, is_named, is_ours, plain
 from orca_core.functions.fingerprint.state import MISSING, WHOLE, is_stateful, peek

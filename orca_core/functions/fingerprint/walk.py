@@ -3,17 +3,24 @@
 import sys
 import typing
 from collections import Counter, deque
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from decimal import Decimal
-from functools import cached_property, partial
+from functools import partial
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 from orca_core.functions.fingerprint.ambient import settings, variables_named, variables_of
 from orca_core.functions.fingerprint.bytecode import digest
-from orca_core.functions.fingerprint.classes import annotations_of, members_of
+from orca_core.functions.fingerprint.classes import (
+    CONSTRUCTORS,
+    annotations_of,
+    functions_in,
+    inherited,
+    members_of,
+)
 from orca_core.functions.fingerprint.effects import Effects, cells_of, defaults_of
-from orca_core.functions.fingerprint.flow import Flow, Path, flow_of
+from orca_core.functions.fingerprint.facts import Flow, Path
+from orca_core.functions.fingerprint.flow import flow_of
 from orca_core.functions.fingerprint.names import computed_lookups, look_up, setting_in
 from orca_core.functions.fingerprint.project import (
     OURS,
@@ -29,11 +36,6 @@ from orca_core.functions.fingerprint.project import (
 from orca_core.functions.fingerprint.starts import Start, has_start, starts
 from orca_core.functions.fingerprint.state import MISSING, WHOLE, is_empty, peek
 from orca_core.functions.fingerprint.values import STATE, Encoder, UnhashableError
-
-# Methods that ran when a class or an instance was made, and need not run again in a call.
-_CONSTRUCTORS = frozenset(
-    {"__init__", "__post_init__", "__new__", "__init_subclass__", "__set_name__", "__setstate__"}
-)
 
 
 class Walk(Encoder):
@@ -305,25 +307,14 @@ class Walk(Encoder):
             known = len(self.effects.attributes)
             for kind in self.classes:
                 for name, member in list(vars(kind).items()):
-                    special = name.startswith("__") and name not in _CONSTRUCTORS
+                    special = name.startswith("__") and name not in CONSTRUCTORS
                     if special or name in self.effects.attributes:
-                        for function in _functions_in(kind, member):
+                        for function in functions_in(kind, member):
                             self.effects.visit(function)
         if "__subclasses__" in self._attributes:
             for kind in self.classes:
                 make = partial(self.token, type.__subclasses__(kind))
                 self._part((kind, kind), f"subclasses of `{_title(kind)}`", "", make, False)
-
-
-def _functions_in(kind: type, member: object) -> Iterator[object]:
-    if isinstance(member, classmethod | staticmethod):
-        yield member.__get__(None, kind)
-    elif isinstance(member, property):
-        yield member.fget
-    elif isinstance(member, cached_property):
-        yield member.func
-    elif not isinstance(member, type):
-        yield member
 
 
 def _title(code: FunctionType | type) -> str:
@@ -344,7 +335,7 @@ def survey(
         # Any method of an operator may be called.
         for base in type(target).__mro__:
             for name, member in vars(base).items():
-                if isinstance(member, FunctionType) and name in _inherited(type(target)):
+                if isinstance(member, FunctionType) and name in inherited(type(target)):
                     effects.visit(MethodType(member, target))
     while True:
         known = len(effects.state)
@@ -353,9 +344,3 @@ def survey(
         # State that came to light on the way may have been hashed before that.
         if len(effects.state) == known:
             return walk
-
-
-def _inherited(kind: type) -> set[str]:
-    """The methods that a library would call: those of its base classes, or else all public ones."""
-    names = {name for base in kind.__mro__[:-1] if is_named(base) for name in vars(base)}
-    return (names or {name for name in dir(kind) if name[0] != "_"}) - _CONSTRUCTORS

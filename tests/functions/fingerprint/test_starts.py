@@ -9,17 +9,20 @@ cell("""
 import orca_core as orca
 SCALE = None
 
-@orca.function_pod
-def scaled(x: int) -> int:
+def scale():
     global SCALE
     if SCALE is None:
         SCALE = 2
-    return SCALE * x
+    return SCALE
+
+@orca.function_pod
+def scaled(x: int) -> int:
+    return scale() * x
 
 with orca.Pipeline("lab") as lab:
     scaled.pod(orca.DictSource([{"x": 1}]))
 """)
-for edit in ["pass", "_ = scaled(3)", "SCALE = 5", "SCALE = None"]:
+for edit in ["pass", "_ = scaled(3)", "SCALE=5; _ = scale()", "SCALE = None", "_ = scale(), SCALE"]:
     cell(edit)
     cell("print(lab.run()['scaled'].computed, *lab.scaled.column('scaled'))")
 '''
@@ -27,7 +30,7 @@ for edit in ["pass", "_ = scaled(3)", "SCALE = 5", "SCALE = None"]:
 
 def test_a_cell_that_assigns_state_counts_and_a_direct_call_does_not(python, tmp_path):
     printed = python("-c", NOTEBOOK, IPYTHONDIR=str(tmp_path))
-    assert printed.splitlines() == ["1 2", "0 2", "1 5", "0 2"]
+    assert printed.splitlines() == ["1 2", "0 2", "1 5", "0 2", "0 2"]
 
 
 SCRIPT = """
