@@ -1,5 +1,6 @@
 """Choosing rows by their values: `where=` and partitions."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
@@ -72,6 +73,12 @@ class Partition:
                 column = column.dt.convert_time_zone("UTC")
                 start, end = (pl.lit(at).dt.convert_time_zone("UTC") for at in self.window)  # type: ignore[assignment]
             return column.is_between(start, end, closed="left")
+        if self.window and dtype == pl.String:
+            # ISO dates and times sort as text, once the bounds lose their trailing zeros.
+            bounds = (re.sub(r"([ :]00)+$", "", f"{at:%Y-%m-%d %H:%M:%S}") for at in self.window)
+            within = column.str.replace("T", " ").is_between(*map(pl.lit, bounds), closed="left")
+            is_iso = column.str.contains(r"^\d{4}-\d\d-\d\d([T ]|$)")
+            return pl.when(is_iso).then(within).otherwise(column == self.key)
         if dtype == pl.String:
             return column == self.key
         if dtype.is_integer() and self.key.removeprefix("-").isdecimal():
