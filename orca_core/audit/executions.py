@@ -7,6 +7,7 @@ from typing import Any
 import polars as pl
 
 from orca_core.audit.lineage import made_columns
+from orca_core.model.digests import PRESENCE
 from orca_core.model.indexing import locate
 from orca_core.store.documents import execution_key, file_list_key, read_with_files
 from orca_core.store.replay import Replay
@@ -30,7 +31,7 @@ class Execution:
     """The `commit`, `branch` and `dirty` flag; empty outside a repository."""
     packages: Mapping[str, str]
     files: tuple[str, ...]
-    """What the calls opened or returned."""
+    """What the calls opened, tested for or returned."""
 
 
 def files_of(replay: Replay, snapshot: Snapshot) -> dict[str, str | None]:
@@ -68,7 +69,8 @@ class Outcomes:
         detail, files, found = self._snapshot.detail, self.files(), []
         for execution, rows in self._found[EXECUTION].value_counts().iter_rows():
             record = self._record(execution)
-            paths = files.filter(files[EXECUTION] == execution)["path"].unique().sort()
+            paths = files.filter(files[EXECUTION] == execution)["path"].cast(pl.String)
+            paths = paths.str.strip_suffix(PRESENCE).unique().sort()
             facts = (record[name] for name in ("run_id", "time", "execution", "git", "packages"))
             found.append(
                 Execution(node, detail["name"], detail["identity"], rows, *facts, tuple(paths))  # type: ignore[call-arg]

@@ -309,3 +309,16 @@ def test_an_operator_that_reads_a_file_is_applied_in_every_run():
         with orca.Pipeline("lab", store=".orca"):
             stream = Chosen()(names())
         assert stream.column("name") == ["a", "b"][:count]
+
+
+def test_a_path_that_was_tested_for_is_named_in_plans_and_traces():
+    def flagged(name: str) -> bool:
+        return os.path.exists("flag")
+
+    with orca.Pipeline("lab", store=".orca") as pipeline:
+        orca.function_pod(flagged).pod(names())
+    pipeline.run()
+    (execution,) = pipeline.trace("flagged").executions
+    assert execution.files == (os.path.abspath("flag"),)
+    write({"flag": ""})
+    assert list(pipeline.plan()["flagged"].reasons) == ["flag changed"]
