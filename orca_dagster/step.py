@@ -44,9 +44,10 @@ class Step:
         if self._partition_key is not None:
             name = f"{name}/{self._partition_key}"
         # Dagster's file-based IO managers give several partitions as a dict of values.
-        if isinstance(value, Mapping) and all(hasattr(v, "columns") for v in value.values()):
-            value = pl.concat(map(pl.DataFrame, value.values()))
+        parts = list(value.values()) if isinstance(value, Mapping) else []
         with reported(), self._node.blamed():
+            if parts and all(hasattr(part, "columns") for part in parts):
+                value = pl.concat(map(pl.DataFrame, parts))
             self._store.put(name, value)
 
     def events(self) -> Iterator[Event]:

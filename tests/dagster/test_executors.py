@@ -17,7 +17,8 @@ def test_a_multiprocess_run_is_re_executed_from_its_failure():
         assert not failed.success
         Path("broken").unlink()
         options = dg.ReexecutionOptions.from_failure(failed.run_id, instance)
-        again = dg.execute_job(job, instance, reexecution_options=options)
+        workers = {"resources": {"orca": {"config": {"workers": 2}}}}  # they must let the step end
+        again = dg.execute_job(job, instance, run_config=workers, reexecution_options=options)
     assert [event.step_key for event in again.get_step_success_events()] == ["counting__logged"]
     assert Path("calls.txt").read_text().split() == ["0", "1", "2", "3", "2"]
     assert orca.Store("store").read("counting", "logged")["y"].to_list() == [0, 10, 20, 30]

@@ -30,8 +30,9 @@ def test_a_node_without_the_tag_sees_all_partitions(lab):
     assert lab.run(defs, job="lab_verify").get_asset_check_evaluations()[0].passed
 
 
-def test_time_partitions_take_their_window(lab):
-    rows = [{"day": date(2024, month, day), "x": day} for month in (1, 2) for day in (1, 29)]
+@pytest.mark.parametrize("spell", [lambda day: day, date.isoformat])
+def test_time_partitions_take_their_window(lab, spell):
+    rows = [{"day": spell(date(2024, m, day)), "x": day} for m in (1, 2) for day in (1, 29)]
     with orca.Pipeline("lab", "store") as pipeline:
         orca.DictSource(rows, ["day"], source_id="days")
     months = dg.MonthlyPartitionsDefinition("2024-01-01", end_date="2024-03-01")
