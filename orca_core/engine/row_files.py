@@ -1,6 +1,7 @@
 """The files that each call's result rests on: those it opened, returned or wrote to the store."""
 
 import os
+import re
 from collections.abc import Container, Mapping
 
 import polars as pl
@@ -17,6 +18,7 @@ from orca_core.model.indexing import nulls
 
 CHANGED = "changed while in use"
 """In place of a digest: the result is passed on once, and never found again."""
+_UNDECODED = re.compile("[\ud800-\udfff]")
 
 
 class RowFiles:
@@ -73,8 +75,7 @@ class RowFiles:
                 own_files |= returned
         if any(returning):
             self._refuse_overwrites(by_row, failed)
-        listed = [[{"path": p, DIGEST_FIELD: d} for p, d in row.items()] or None for row in by_row]
-        return outputs, pl.Series(listed, dtype=pl.List(FILE))
+        return outputs, _as_column(by_row, failed)
 
     def digests(self, stamps: Mapping[str, str | None]) -> dict[str, str | None]:
         """The digests that files had when they bore these stamps. Temporary files drop out."""
@@ -122,6 +123,16 @@ class RowFiles:
             elif call not in succeeded:
                 self._job.folders.discard(folder)
         return moved
+
+
+def _as_column(by_row: list[dict[str, str | None]], failed: dict[int, Failure]) -> pl.Series:
+    for at, files in enumerate(by_row):
+        if odd := next(filter(_UNDECODED.search, files), None):
+            why = f"The call used {odd!a}, whose name is not UTF-8 and cannot be stored. Rename it."
+            failed.setdefault(at, Failure(why, final=True))
+            files.clear()
+    listed = [[{"path": p, DIGEST_FIELD: d} for p, d in row.items()] or None for row in by_row]
+    return pl.Series(listed, dtype=pl.List(FILE))
 
 
 def _digest_now(path: str) -> str | None:

@@ -36,6 +36,13 @@ _READERS = {
 }
 # These give up without an `open` or a listing when they find nothing.
 _CAUTIOUS = ("glob", "pathlib", "numpy.lib._datasource")
+# Text where a table stands, or that ends as a table's file does. Other text is not searched for.
+_FILES_IN_SQL = re.compile(
+    r"""(?: (?: \bfrom | \bjoin | \bread_\w+\s*\( ) [\s\[]* '
+          | ' (?= [^']+ \.(?: [ct]sv | parquet | json ) )
+        ) ([^']+) '""",
+    re.IGNORECASE | re.VERBOSE,
+)
 _WORD = re.compile(r"""'([^']+)'|"([^"]+)"|([^\s'"=<>|;&()]+)""")
 
 
@@ -44,7 +51,8 @@ def _paths(source: object) -> Iterator[str]:
     if not opens.is_for_project():
         return
     for each in source if isinstance(source, list | tuple) else [source]:
-        if isinstance(each, str | os.PathLike) and "://" not in (path := os.fsdecode(each)):
+        path = os.fsdecode(each) if isinstance(each, str | os.PathLike) else ""
+        if path and "://" not in path and "\0" not in path:
             yield os.path.expanduser(path)
 
 
@@ -101,7 +109,7 @@ def _runs(command: Any, folder: Any = None) -> None:
 
 
 def _queries(query: object, _: Options) -> None:
-    for pattern in _paths(re.findall(r"'([^']+)'", query) if isinstance(query, str) else []):
+    for pattern in _paths(_FILES_IN_SQL.findall(query) if isinstance(query, str) else []):
         for path in filter(os.path.isfile, expanded(pattern)):
             opens.read(path, sure=False)
 

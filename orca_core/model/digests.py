@@ -4,6 +4,7 @@ A path that ends in "/" stands for a folder's listing: its names, not their cont
 in `PRESENCE` stands for whether a file or a folder is there.
 """
 
+import errno
 import os
 import stat
 import time
@@ -22,6 +23,7 @@ Entry = tuple[str, str]
 
 PRESENCE = "/?"
 _FOLDER = "folder"
+_NOTHING_THERE = (errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG, errno.ELOOP)
 _vouched: dict[str, Entry] = {}
 
 
@@ -136,8 +138,10 @@ def _stat(path: str) -> str | None:
             return locations.stamp_of_url(path) or (None if path.startswith("http") else _FOLDER)
         try:
             status = os.stat(path)
-        except (FileNotFoundError, NotADirectoryError):
-            return None
+        except OSError as error:
+            if error.errno in _NOTHING_THERE:
+                return None
+            raise
     if stat.S_ISDIR(status.st_mode):
         return _FOLDER
     return locations.stamp_of_stat(status) if stat.S_ISREG(status.st_mode) else None

@@ -75,8 +75,8 @@ class Partition:
             return column.is_between(start, end, closed="left")
         if self.window and dtype == pl.String:
             # ISO dates and times sort as text, once the bounds lose their trailing zeros.
-            bounds = (re.sub(r"([ :]00)+$", "", f"{at:%Y-%m-%d %H:%M:%S}") for at in self.window)
-            within = column.str.replace("T", " ").is_between(*map(pl.lit, bounds), closed="left")
+            low, high = (re.sub(r"([ :]00)+$", "", f"{at:%Y-%m-%d %H:%M:%S}") for at in self.window)
+            within = column.str.replace("T", " ").is_between(pl.lit(low), pl.lit(high), "left")
             is_iso = column.str.contains(r"^\d{4}-\d\d-\d\d([T ]|$)")
             return pl.when(is_iso).then(within).otherwise(column == self.key)
         if dtype == pl.String:

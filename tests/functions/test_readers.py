@@ -4,8 +4,10 @@ import glob
 import os
 import sqlite3
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 
+import duckdb
 import numpy as np
 import polars as pl
 import pyarrow.csv
@@ -48,6 +50,8 @@ READERS = {
     "pattern": lambda name: pl.scan_csv(f"{name}/*.csv").collect().item(),
     "pyarrow": lambda name: pq.read_table(f"{name}/t.parquet")["x"][0].as_py(),
     "compiled pyarrow": lambda name: pyarrow.csv.read_csv(f"{name}/t.csv")["x"][0].as_py(),
+    "duckdb": lambda name: duckdb.sql(f"FROM '{name}/*.csv' WHERE '**' > ''").fetchall()[0][0],
+    "duckdb list": lambda name: duckdb.sql(f"FROM read_csv(['{name}/t.csv'])").fetchall()[0][0],
     "subprocess": lambda name: shell(["cat", "t.csv"], cwd=name),
     "shell": lambda name: shell(f"cat <'{name}/t.csv' | tail -1", shell=True),
     "size": lambda name: 10 ** (os.path.getsize(f"{name}/t.csv") - 4),
@@ -136,7 +140,7 @@ def test_the_file_behind_a_connection_counts():
     database = sqlite3.connect("db", isolation_level=None)
     for number in (1, 2):
         database.execute(f"PRAGMA user_version = {number}")
-        values, _ = run(lambda _: database.execute("PRAGMA user_version").fetchone()[0])
+        values, _ = run(lambda _: database.execute("PRAGMA user_version").fetchall()[0][0])
         assert values == [number] * 2
     database.close()
 
@@ -145,3 +149,21 @@ def test_a_fixed_path_that_compiled_code_takes_counts_for_every_row():
     for size in (1, 2):
         Path("table").write_text("x" * size)
         assert run(lambda _: os.stat("table").st_size) == ([size] * 2, ["a", "b"])
+
+
+def test_a_file_name_that_is_not_utf8_fails_only_its_row():
+    paths = {"a": "a", "b": os.fsdecode(b"caf\xe9")}
+    for path in paths.values():
+        Path(path).write_text("1")
+    with pytest.raises(orca.RowsFailedError, match=r"caf.*not UTF-8") as caught:
+        run(lambda name: Path(paths[name]).read_text())
+    assert caught.value.report.computed == 1
+
+
+def test_text_that_is_too_long_for_a_path_is_a_missing_file():
+    def read(name):
+        with suppress(OSError):
+            return Path(name * 5000).read_text()
+        return 0
+
+    assert [run(read), run(read)] == [([0, 0], ["a", "b"]), ([0, 0], [])]
