@@ -13,7 +13,7 @@ dev: .venv/.example
 	$(BIN)/dagster dev
 
 test: lint
-	env -u DAGSTER_HOME $(BIN)/pytest -n 2 --dist loadfile
+	env -u DAGSTER_HOME $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/.dev
 	$(BIN)/ruff check

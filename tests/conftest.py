@@ -39,3 +39,8 @@ def python():
         return done.stdout
 
     return run
+
+
+def pytest_collection_modifyitems(items):
+    """Start the slowest files first, so that parallel workers end together."""
+    items.sort(key=lambda item: item.path.parent.name not in ("example", "dagster", "engine"))

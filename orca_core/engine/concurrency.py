@@ -2,6 +2,7 @@
 
 import asyncio
 import ctypes
+import os
 import signal
 import threading
 from collections.abc import Callable, Coroutine, Iterator
@@ -25,7 +26,8 @@ def plain_ctrl_c() -> Iterator[None]:
     It also has the system resume a blocked call. `signal` cannot see or restore that handler.
     """
     handler = signal.getsignal(signal.SIGINT)
-    if handler is None or threading.current_thread() is not threading.main_thread():
+    on_main = threading.current_thread() is threading.main_thread()
+    if handler is None or not on_main or os.name != "posix":
         yield
         return
     sigaction, saved = ctypes.pythonapi.sigaction, ctypes.create_string_buffer(1024)

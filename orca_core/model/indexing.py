@@ -4,7 +4,6 @@ Columns get positional names here, since Polars reads some of the names that use
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import lru_cache
 
 import polars as pl
 
@@ -32,12 +31,7 @@ def repeated(value: object, count: int, dtype: pl.DataType | type[pl.DataType]) 
 
 def nulls(dtype: pl.DataType, count: int = 0) -> pl.Series:
     """`count` nulls. Polars is slow to build even an empty Series of a nested type."""
-    return _null(dtype).new_from_index(0, count) if count else _null(dtype).clear()
-
-
-@lru_cache(maxsize=256)
-def _null(dtype: pl.DataType) -> pl.Series:
-    return pl.Series(dtype=dtype).clear(1)
+    return pl.Series([None]).cast(dtype).new_from_index(0, count)
 
 
 def order_by(keys: Sequence[pl.Series]) -> pl.Series:

@@ -1,5 +1,6 @@
 """Parquet files, folders and globs."""
 
+import io
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import closing
@@ -73,11 +74,14 @@ class _ParquetReader(TableReader):
 
     def _whole(self, path: str, wanted: Any, partition: Partition | None) -> Any:
         source = locations.read_bytes(path) if locations.is_url(path) else path
-        file = pq.ParquetFile(pa.BufferReader(source) if isinstance(source, bytes) else source)
-        fields = [field for field in file.schema_arrow if wanted is None or field.name in wanted]
+        # From Python's file, since the first use of Arrow's allocator can take 10 ms.
+        with io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb") as handle:
+            schema = pq.ParquetFile(handle).schema_arrow
+        fields = [field for field in schema if wanted is None or field.name in wanted]
         names = [field.name for field in fields]
         complete = wanted is None or len(names) == len(wanted)
         if not all(_is_exact_in_polars(field.type) for field in fields):
+            file = pq.ParquetFile(pa.BufferReader(source) if isinstance(source, bytes) else source)
             return file.read(names if complete else None)
         scan = pl.scan_parquet(source, glob=False, hive_partitioning=False)
         dtypes = scan.collect_schema() if partition else {}
