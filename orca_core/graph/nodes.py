@@ -24,7 +24,7 @@ from orca_core.model.frame import Column, Frame, check_names
 from orca_core.model.locations import Place
 from orca_core.model.protocols import Reader
 from orca_core.model.records import source_frame
-from orca_core.operators.kernel import Kernel
+from orca_core.operators.kernel import Kept, Kernel
 
 Vertex = TypeVar("Vertex")
 
@@ -141,6 +141,8 @@ class OperatorNode(Node):
     kind = "operator"
     kernel: Kernel
     cache_mode: CacheMode = CacheMode.OFF
+    predicted: list[tuple[Sequence[Frame], Frame]] = field(default_factory=list, repr=False)
+    """The last layouts in and out. To predict is to apply, which takes a millisecond."""
 
     def default_label(self) -> str:
         name = self.kernel.kind
@@ -153,10 +155,22 @@ class OperatorNode(Node):
         return set(self.kernel.names_given())
 
     def predict(self, inputs: Sequence[Frame]) -> Frame:
-        return self.kernel.predict(*inputs)
+        for before, layout in self.predicted[:] if self.kernel.kept is not Kept.ROWS else ():
+            if list(map(_shape, before)) == list(map(_shape, inputs)):
+                return layout
+        layout = self.kernel.predict(*inputs)
+        self.predicted[:] = [(inputs, layout)]
+        return layout
 
     def code_version(self) -> str:
         return hex_of(self.kernel.identity(), self.cache_mode.value)
+
+
+def _shape(layout: Frame) -> object:
+    """All of a layout. Types go by identity, since equal ones may stand for different classes."""
+    columns = [(n, id(c.type), c.load, c.cells is None) for n, c in layout.columns.items()]
+    records = [(r.path, r.source_id, r.scope, r.fields) for r in layout.records]
+    return list(layout.tags), columns, records, [series.dtype for series in layout.series()]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -137,8 +137,9 @@ def differs(before: pl.DataFrame, after: pl.DataFrame) -> pl.Series:
     """For each row of two tables of one shape, whether it is not exactly the same in both."""
     found = repeated(False, len(before), pl.Boolean)
     for old, new in zip(before, after, strict=True):
+        has_nulls = old.has_nulls() or new.has_nulls()
         if old.dtype == pl.Struct:
-            found |= old.is_null() != new.is_null()
+            found |= old.is_null() != new.is_null() if has_nulls else False
             found |= differs(old.struct.unnest(), new.struct.unnest())
         elif old.dtype == pl.List:
             found |= digest_rows([old], None) != digest_rows([new], None)
@@ -146,7 +147,7 @@ def differs(before: pl.DataFrame, after: pl.DataFrame) -> pl.Series:
             bits = pl.Int64 if old.dtype == pl.Float64 else pl.Int32
             found |= old.reinterpret(dtype=bits).ne_missing(new.reinterpret(dtype=bits))
         else:
-            found |= old.ne_missing(new)
+            found |= old.ne_missing(new) if has_nulls else old != new
     return found
 
 
