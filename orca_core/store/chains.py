@@ -101,15 +101,9 @@ class Chain:
         return depth
 
     def _table_after(self, depth: int) -> pl.DataFrame:
-        first = self._added.head(self.segments[0].added)
         if depth == 1:
-            return first
-        ids = self._ids_after(depth)
-        if len(ids) == len(first) > _LARGE:
-            at = (ids != positions(len(ids))).arg_true()
-            if len(at) < len(ids) // 16:  # a few edits, which leave most columns as they were
-                return _patched(self._added, ids, at)
-        return self._added.rechunk()[ids]
+            return self._added.head(self.segments[0].added)
+        return gathered(self._added, self._ids_after(depth))
 
     def _ids_after(self, depth: int) -> pl.Series:
         ids = positions(self.segments[0].added)
@@ -124,19 +118,20 @@ class Chain:
         return ids
 
 
-def _patched(added: pl.DataFrame, ids: pl.Series, at: pl.Series) -> pl.DataFrame:
-    """`added[ids]`, given that `ids` differ from their positions only `at` these."""
+def gathered(table: pl.DataFrame, ids: pl.Series) -> pl.DataFrame:
+    """`table[ids]`. Where few rows move, as after an edit, most columns need no copy."""
+    at = (ids != positions(len(ids))).arg_true() if _LARGE < len(ids) <= len(table) else None
+    if at is None or len(at) > len(ids) // 16:
+        return table.rechunk()[ids]
 
     def patch(whole: pl.Series, old: pl.Series, new: pl.Series) -> pl.Series:
-        if (whole.dtype.is_integer() or whole.dtype == pl.String) and old.equals(new):
+        if not differs(*(paths_included(side).to_frame() for side in (old, new))).any():
             return whole.head(len(ids))
         if whole.dtype.is_integer() or whole.dtype.is_float() or whole.dtype == pl.String:
             return whole.head(len(ids)).scatter(at, new)
-        if not differs(*(paths_included(side).to_frame() for side in (old, new))).any():
-            return whole.head(len(ids))
         return whole.rechunk().gather(ids)
 
-    return pl.DataFrame(list(map(patch, added, rows_at(added, at), rows_at(added, ids.gather(at)))))
+    return pl.DataFrame(list(map(patch, table, rows_at(table, at), rows_at(table, ids.gather(at)))))
 
 
 def whole_segment(table: pl.DataFrame) -> pl.DataFrame:

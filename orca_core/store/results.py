@@ -54,7 +54,8 @@ def with_keys_read(rows: pl.DataFrame) -> pl.DataFrame:
     """The inverse of `with_keys_stored`."""
     if KEY not in rows.columns:
         return rows
-    return rows.with_columns(join_words(*rows[KEY].struct.unnest()).alias(KEY))
+    keys = join_words(*rows[KEY].struct.unnest()).alias(KEY)
+    return pl.DataFrame([keys if column.name == KEY else column for column in rows])
 
 
 class Results:

@@ -23,6 +23,7 @@ from orca_core.hashing.values import hex_of
 from orca_core.model.frame import Column, Frame
 from orca_core.model.indexing import locate, positions
 from orca_core.model.selection import matches
+from orca_core.store.chains import gathered
 from orca_core.store.layouts import describe
 from orca_core.store.replay import Own
 from orca_core.store.results import KEY
@@ -126,7 +127,7 @@ class FunctionStep:
         answered = at.is_not_null()
         if at.has_nulls():
             frame, keys, at = frame.filter(answered), keys.filter(answered), at.drop_nulls()
-        table, results = known.drop(KEY).rechunk()[at], self.cache.results
+        table, results = gathered(pl.DataFrame(known.get_columns()[1:]), at), self.cache.results
         outputs = zip(self._node.function.outputs.types.items(), results.names, strict=True)
         data = {n: Column(t, table.get_column(s), results.loader(s)) for (n, t), s in outputs}
         return Own(replace(frame, data=data), keys), answered
