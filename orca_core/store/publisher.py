@@ -1,6 +1,7 @@
 """Naming snapshots, and writing them in the background in the order in which they were made."""
 
 import secrets
+import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -21,6 +22,8 @@ from orca_core.store.replay import Own, Replay
 from orca_core.store.results import KEY, with_keys_stored
 from orca_core.store.snapshots import Snapshot, snapshot_key
 
+_MANY_ROWS, _LONGEST_HOLD = 200_000, 0.5
+
 
 @dataclass(frozen=True)
 class Change:
@@ -38,6 +41,11 @@ class Publisher:
         self._replay = replay
         self._writer = ThreadPoolExecutor(1, "orca-publisher")
         self._last: Future[None] | None = None
+        self._go_ahead = threading.Event()
+
+    def go_ahead(self) -> None:
+        """Start a large write that waits for this. Calls leave cores idle, and hashing does not."""
+        self._go_ahead.set()
 
     def later(self, write: Callable[[], object]) -> None:
         """Queue a write."""
@@ -54,11 +62,13 @@ class Publisher:
 
     def wait(self) -> None:
         """Return once all that is queued is written."""
+        self.go_ahead()
         if self._last:
             self._last.result()
 
     def close(self) -> None:
         """Finish writing."""
+        self.go_ahead()
         self._writer.shutdown()
         self.wait()
 
@@ -102,6 +112,9 @@ class Publisher:
             row_sum = own.frame.row_sum()
         snapshot = _named(draft, own.frame, table, row_sum)
         self._replay.hold(snapshot, own, frame)
+        if write and chain is None and len(table) > _MANY_ROWS:
+            self._go_ahead.clear()
+            self.later(lambda: self._go_ahead.wait(_LONGEST_HOLD))
         if write:
             self.later(lambda: self._write(snapshot, own.frame, table, chain, difference))
         return snapshot, change

@@ -94,6 +94,7 @@ class FunctionStep:
             self._claimed.append(task.keys)
             self.calls = self.calls or Calls(self._run, self.resolved, self.cache, on_commit)
             self.calls.submit(task, len(frame) - len(misses))
+            self._run.publisher.go_ahead()
         return arguments
 
     def finished(
