@@ -68,7 +68,14 @@ def cases():
             a.group_by(tag),
             lambda tag=tag: rows.group_by(tag).agg(pl.all()).sort(tag),
         )
-    yield "Explode", nested.explode("x", "y", index_tag="trial"), exploded
+    yield "Explode to 1M rows", nested.explode("x", "y", index_tag="trial"), exploded
+    triples = rows.with_columns(x=pl.concat_list("x", "y", pl.col("x") + 1))
+    numbered = triples.lazy().with_columns(x_index=pl.int_ranges(pl.col("x").list.len()))
+    yield (
+        "Explode of 1M rows",
+        orca.DataFrameSource(triples, TAGS, source_id="triples").explode("x"),
+        lambda: numbered.collect().explode("x", "x_index"),
+    )
     yield "DataAsTags", a.data_as_tags("site"), lambda: ordered(rows, "site")
     yield "TagsAsData", a.tags_as_data("subject"), lambda: ordered(rows, "trial")
     yield (
