@@ -2,13 +2,13 @@
 
 import os
 from collections.abc import Callable, Mapping
-from pathlib import Path
 
 import polars as pl
 
 from orca_core.hashing.columns import DIGEST_FIELD
 from orca_core.model.digests import digest_of
 from orca_core.model.files import PathUse
+from orca_core.model.locations import project_root
 from orca_core.model.nested import null_where
 from orca_core.model.types import map_files
 
@@ -65,10 +65,7 @@ def with_place(column: pl.Series, place: PathUse) -> pl.Series:
     """A form whose hash covers the files' names too, or their paths within the project."""
     if place is None:
         return column
-    here = Path.cwd()
-    marks = ("pyproject.toml", ".git")
-    roots = (f for f in (here, *here.parents) if any((f / mark).exists() for mark in marks))
-    root = os.path.join(next(roots, here), "")
+    root = os.path.join(project_root(), "")
     seen = os.path.basename if place == "name" else lambda path: path.removeprefix(root)
     return paths_included(with_paths(column, seen))
 

@@ -10,6 +10,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import islice
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, cast
 from urllib.parse import unquote, urlsplit
 
@@ -50,6 +51,13 @@ class Place:
 def places() -> tuple[Place, ...]:
     """Those that were given options."""
     return tuple(_reached.values())
+
+
+def project_root(*more_marks: str) -> Path:
+    """The nearest folder, from the working one up, that holds a mark; else the working one."""
+    here, marks = Path.cwd(), ("pyproject.toml", ".git", *more_marks)
+    roots = (f for f in (here, *here.parents) if any((f / mark).exists() for mark in marks))
+    return next(roots, here)
 
 
 def is_url(location: str) -> bool:

@@ -211,7 +211,4 @@ def error_table(failed: Frame | None) -> pl.DataFrame:
 
 
 def _default_folder() -> Path:
-    here = Path.cwd()
-    marks = (".orca", "pyproject.toml", ".git")
-    roots = (f for f in (here, *here.parents) if any((f / mark).exists() for mark in marks))
-    return next(roots, here) / ".orca"
+    return locations.project_root(".orca") / ".orca"
