@@ -61,7 +61,8 @@ class RowFiles:
             files[call] = self.digests({p: s for p, s in read.items() if not _enclosing(p, own)})
             if kept := moved.get(self._folders.get(call, "")):
                 files[call][kept] = digest_of(kept)
-        texts = [each.fill_null("").to_list() for each in outputs if each.dtype == pl.String]
+        searched = outputs if declaring else ()  # for the paths of file arguments
+        texts = [each.fill_null("").to_list() for each in searched if each.dtype == pl.String]
         by_row = [
             {**files[call], **sidecars.anchors(given, files[call], returned)}
             for call, given, *returned in zip(calls, declared, *texts, strict=True)
