@@ -155,7 +155,9 @@ class OperatorNode(Node):
         return set(self.kernel.names_given())
 
     def predict(self, inputs: Sequence[Frame]) -> Frame:
-        for before, layout in self.predicted[:] if self.kernel.kept is not Kept.ROWS else ():
+        if self.kernel.kept is Kept.ROWS:  # a user's operator, whose code may have changed
+            return self.kernel.predict(*inputs)
+        for before, layout in self.predicted[:]:
             if list(map(_shape, before)) == list(map(_shape, inputs)):
                 return layout
         layout = self.kernel.predict(*inputs)

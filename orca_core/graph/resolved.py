@@ -49,11 +49,8 @@ class ResolvedFunction(Resolved):
     code: Identity
     binding: Binding
     carried: Fingerprint | None
-
-    @property
-    def salt(self) -> str:
-        """A digest of the code and objects that travel with the arguments."""
-        return self.carried.digest if self.carried else ""
+    salt: str
+    """The digest of `carried`: the code and objects that travel with the arguments."""
 
     def note_calls_ended(self) -> None:
         """Keep what the calls did to libraries' objects from counting as an edit."""
@@ -111,6 +108,7 @@ def resolve_function(node: FunctionNode, parent: Resolved) -> ResolvedFunction:
         code=code,
         binding=binding,
         carried=carried,
+        salt=salt,
     )
 
 

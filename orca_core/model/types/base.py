@@ -12,6 +12,7 @@ import polars as pl
 import pyarrow as pa
 
 from orca_core.errors import UnsupportedTypeError
+from orca_core.model.indexing import nulls
 from orca_core.model.types.layout import blank, plain_layout
 
 MAX_DEPTH = 32
@@ -96,7 +97,7 @@ class Type(ABC):
     def from_arrow(self, array: pa.Array | pa.ChunkedArray) -> pl.Series:
         """The storage form of Arrow values of this type, in any layout."""
         if array.null_count == len(array):
-            return pl.Series(dtype=self.storage).clear(len(array))
+            return nulls(self.storage, len(array))
         if isinstance(array, pa.ChunkedArray):
             return pl.concat(map(self.from_arrow, array.chunks))
         return self._from_arrow(plain_layout(array))

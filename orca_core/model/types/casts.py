@@ -5,6 +5,7 @@ from typing import Any
 import polars as pl
 
 from orca_core.errors import UnsupportedTypeError
+from orca_core.model.indexing import nulls
 from orca_core.model.types.arrays import NdArray
 from orca_core.model.types.base import Checked, Type, each
 from orca_core.model.types.containers import Dict, List, Repeated
@@ -41,7 +42,7 @@ def can_cast(source: Type, target: Type) -> bool:
 def _cast(series: pl.Series, source: Type, target: Type) -> Checked:
     match source, target:
         case Null(), _:
-            return pl.Series(dtype=target.storage).clear(len(series)), {}
+            return nulls(target.storage, len(series)), {}
         case (Date(), Date()) | (Bytes(), Bytes(size=None)) | (Uuid(), Text()):
             return series, {}
         case (Location(), Location(kind="path")) | (Location(kind="path"), Location()):
@@ -146,7 +147,7 @@ def _records(series: pl.Series, source: Record, target: Record) -> Checked:
         if len(source.fields) != len(target.fields):
             raise _never(source, target)
         names = target.names
-    absent = (Null(), pl.Series(dtype=pl.Boolean).clear(len(series)))
+    absent = (Null(), nulls(pl.Boolean(), len(series)))
     given = dict.fromkeys(target.omissible, absent) | dict(
         zip(names, source.split(series), strict=True)
     )
